@@ -1,0 +1,1 @@
+"""An asynchronous Kubernetes client on plain dicts."""

@@ -1,0 +1,190 @@
+"""The verbs of the Kubernetes API."""
+
+import difflib
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import tenacity
+
+from devenv.kube.errors import ApiError, UnknownKind
+from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.resources import Resource, api_path
+from devenv.kube.transport import JSON, Transport
+
+PAGE_SIZE = 500
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+PatchType = Literal["merge", "strategic-merge", "json"]
+
+
+class Listing(NamedTuple):
+    items: list[Obj]
+    resource_version: str
+
+
+@asynccontextmanager
+async def connect(
+    kubeconfig: Path | None, on_warning: Callable[[str], None] = lambda warning: None
+) -> AsyncIterator["Client"]:
+    """A client for a kubeconfig's current context or, given None, for the surrounding pod."""
+    transport = Transport(kubeconfig, on_warning)
+    await transport.log_in()
+    try:
+        yield Client(transport)
+    finally:
+        await transport.close()
+
+
+def _is_throttled(error: BaseException) -> bool:
+    """Flow control turns a request away before acting on it, so any verb may try again."""
+    return isinstance(error, ApiError) and error.status == 429 and "try again" in error.message
+
+
+class Client:
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self._resources: dict[tuple[str, str], Resource] = {}
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(_is_throttled),
+        wait=tenacity.wait_random_exponential(0.2, max=2),
+        stop=tenacity.stop_after_attempt(10),
+        reraise=True,
+    )
+    async def read(self, method: str, path: str, **options: Any) -> bytes:
+        """Any request, with the options of `Transport.open`."""
+        async with self.transport.open(method, path, **options) as response:
+            return await response.read()
+
+    async def request(self, method: str, path: str, **options: Any) -> Obj:
+        answer: Obj = json.loads(await self.read(method, path, **options))
+        return answer
+
+    async def served(self, api_version: str) -> list[Resource]:
+        """What one API version serves now. Asking for one alone, no broken API gets in the way."""
+        try:
+            listed = (await self.request("GET", api_path(api_version))).get("resources") or []
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            listed = []
+        served = [
+            Resource(api_version, entry["kind"], entry["name"], entry["namespaced"])
+            for entry in listed
+            if "/" not in entry["name"]
+        ]
+        self._resources.update({(api_version, found.kind): found for found in served})
+        return served
+
+    async def resource(self, api_version: str, kind: str) -> Resource:
+        if (api_version, kind) not in self._resources:
+            kinds = [found.kind for found in await self.served(api_version)]
+            if kind not in kinds:
+                near = difflib.get_close_matches(kind, kinds, 1)
+                raise UnknownKind(api_version, kind, f"Did you mean {near[0]}?" if near else "")
+        return self._resources[api_version, kind]
+
+    async def resource_of(self, obj: Obj) -> Resource:
+        return await self.resource(obj["apiVersion"], obj["kind"])
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Obj | None:
+        return await self._unless_absent("GET", resource.path(name, namespace))
+
+    async def listing(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> Listing:
+        params = {"labelSelector": labels, "fieldSelector": fields, "limit": PAGE_SIZE}
+        accept = METADATA_LIST if metadata_only else JSON
+        # The items of a built-in kind's list do not say what they are.
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        items: list[Obj] = []
+        while True:
+            page = await self.request(
+                "GET", resource.path(namespace=namespace), params=params, accept=accept
+            )
+            items += [item | identity for item in page.get("items") or []]
+            params["continue"] = page["metadata"].get("continue")
+            if not params["continue"]:
+                return Listing(items, page["metadata"].get("resourceVersion", ""))
+
+    async def items(self, resource: Resource, namespace: str = "", **selection: Any) -> list[Obj]:
+        """The objects of `listing`."""
+        return (await self.listing(resource, namespace, **selection)).items
+
+    async def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
+        path = (await self.resource_of(obj)).path(namespace=namespace_of(obj) or "default")
+        return await self.request("POST", path, params={"dryRun": dry_run and "All"}, body=obj)
+
+    async def replace(self, obj: Obj, *, subresource: str = "", dry_run: bool = False) -> Obj:
+        path = await self._path_of(obj, subresource)
+        return await self.request("PUT", path, params={"dryRun": dry_run and "All"}, body=obj)
+
+    async def apply(
+        self, obj: Obj, manager: str, *, subresource: str = "", dry_run: bool = False
+    ) -> Obj:
+        """Server-side apply, taking over any field that another manager set differently."""
+        return await self.request(
+            "PATCH",
+            await self._path_of(obj, subresource),
+            params={"fieldManager": manager, "force": "true", "dryRun": dry_run and "All"},
+            body=obj,
+            content_type="application/apply-patch+yaml",
+        )
+
+    async def patch(
+        self,
+        resource: Resource,
+        name: str,
+        patch: Obj | list[Obj],
+        namespace: str = "",
+        *,
+        patch_type: PatchType = "merge",
+        subresource: str = "",
+        dry_run: bool = False,
+    ) -> Obj:
+        """A `metadata.resourceVersion` in the patch makes it conditional: 409 if outdated."""
+        return await self.request(
+            "PATCH",
+            resource.path(name, namespace, subresource),
+            params={"fieldValidation": "Strict", "dryRun": dry_run and "All"},
+            body=patch,
+            content_type=f"application/{patch_type}-patch+json",
+        )
+
+    async def delete(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str = "",
+        *,
+        uid: str | None = None,
+        grace_seconds: int | None = None,
+    ) -> bool:
+        """Ask for deletion, dependents included. False if there was no such object."""
+        options = {
+            "propagationPolicy": "Background",
+            "gracePeriodSeconds": grace_seconds,
+            "preconditions": {"uid": uid},
+        }
+        path = resource.path(name, namespace)
+        return await self._unless_absent("DELETE", path, body=options) is not None
+
+    async def _path_of(self, obj: Obj, subresource: str) -> str:
+        resource = await self.resource_of(obj)
+        return resource.path(name_of(obj), namespace_of(obj) or "default", subresource)
+
+    async def _unless_absent(self, method: str, path: str, **options: Any) -> Obj | None:
+        try:
+            return await self.request(method, path, **options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None

@@ -1,0 +1,21 @@
+"""How a request to the API server fails."""
+
+from devenv.errors import Breakage, Failure
+
+
+class ApiError(Failure):
+    """The server answered, and refused."""
+
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+
+
+class UnknownKind(Failure):
+    def __init__(self, api_version: str, kind: str, cure: str = "") -> None:
+        super().__init__(f'no matches for kind "{kind}" in version "{api_version}"', cure)
+
+
+class Unreachable(Breakage):
+    """The server did not answer."""

@@ -1,0 +1,77 @@
+"""Reading Kubernetes objects, which are plain dicts throughout."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+Obj = dict[str, Any]
+
+
+class Ref(NamedTuple):
+    """An object's identity, the same in every version of its API."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> "Ref":
+        group = obj["apiVersion"].rpartition("/")[0]
+        return cls(group, obj["kind"], namespace_of(obj), name_of(obj))
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+
+
+def dig(obj: Any, *path: str, default: Any = None) -> Any:
+    """The value at a path of keys, or `default` where any part is absent or null."""
+    for key in path:
+        obj = obj.get(key) if isinstance(obj, dict) else None
+    return default if obj is None else obj
+
+
+def name_of(obj: Obj) -> str:
+    return str(dig(obj, "metadata", "name", default=""))
+
+
+def namespace_of(obj: Obj) -> str:
+    return str(dig(obj, "metadata", "namespace", default=""))
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    labels: dict[str, str] = dig(obj, "metadata", "labels", default={})
+    return labels
+
+
+def annotations_of(obj: Obj) -> dict[str, str]:
+    annotations: dict[str, str] = dig(obj, "metadata", "annotations", default={})
+    return annotations
+
+
+def is_terminating(obj: Obj) -> bool:
+    return dig(obj, "metadata", "deletionTimestamp") is not None
+
+
+def condition(obj: Obj, kind: str) -> Obj:
+    """The status condition of that type, or an empty dict."""
+    conditions = dig(obj, "status", "conditions", default=[])
+    return next((found for found in conditions if found.get("type") == kind), {})
+
+
+def holds(obj: Obj, kind: str) -> bool:
+    return condition(obj, kind).get("status") == "True"
+
+
+def label_query(labels: dict[str, str]) -> str:
+    """Labels as a `labelSelector` parameter."""
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def timestamp() -> str:
+    """Now, as a `metav1.Time`."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def micro_timestamp() -> str:
+    """Now, as a `metav1.MicroTime`."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,87 @@
+"""A cluster's objects at one moment, free of noise and of secrets."""
+
+import hmac
+from typing import Any, Literal, NamedTuple
+
+from devenv.concurrency import each
+from devenv.kube.client import Client
+from devenv.kube.difference import FieldChange, field_changes
+from devenv.kube.discovery import watchable_resources
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import Obj, Ref
+from devenv.kube.resources import Resource
+
+Snapshot = dict[Ref, Obj]
+
+NOISY_KINDS = {("", "Event"), ("coordination.k8s.io", "Lease")}
+NOISY_METADATA = {"managedFields", "resourceVersion", "generation", "creationTimestamp"}
+# A copy of the whole object, which for a Secret holds its values.
+NOISY_ANNOTATIONS = {
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "kopf.zalando.org/last-handled-configuration",
+}
+HEARTBEATS = {"lastHeartbeatTime", "lastProbeTime", "lastTransitionTime", "lastUpdateTime"}
+
+
+class ObjectChange(NamedTuple):
+    ref: Ref
+    change: Literal["added", "changed", "removed"]
+    fields: list[FieldChange]
+
+
+async def take(client: Client, key: bytes) -> Snapshot:
+    """Record every object that the client may read. See `quiet` for `key`."""
+
+    async def read(resource: Resource) -> list[Obj]:
+        try:
+            return await client.items(resource)
+        except ApiError as error:
+            if error.status not in (403, 404):  # not ours to see, or its CRD has just gone
+                raise
+            return []
+
+    resources = await watchable_resources(client)
+    lists = await each(read, [r for r in resources if (r.group, r.kind) not in NOISY_KINDS])
+    return {Ref.of(obj): quiet(obj, key) for objects in lists for obj in objects}
+
+
+def quiet(obj: Obj, key: bytes) -> Obj:
+    """The object without bookkeeping, and with a mark in place of each Secret value.
+
+    Marks made with one key show that a value changed. Without the key they cannot confirm a guess.
+    """
+    metadata = _without(obj["metadata"], NOISY_METADATA | {"annotations"})
+    if annotations := _without(obj["metadata"].get("annotations") or {}, NOISY_ANNOTATIONS):
+        metadata["annotations"] = annotations
+    obj = obj | {"metadata": metadata}
+    if "status" in obj:
+        obj["status"] = _without_heartbeats(obj["status"])
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret") and obj.get("data"):
+        obj["data"] = {
+            name: f"(hidden {hmac.digest(key, (value or '').encode(), 'sha256').hex()[:8]})"
+            for name, value in obj["data"].items()
+        }
+    return obj
+
+
+def compare(before: Snapshot, after: Snapshot) -> list[ObjectChange]:
+    changes = []
+    for ref in sorted(before | after):
+        if ref not in before:
+            changes.append(ObjectChange(ref, "added", []))
+        elif ref not in after:
+            changes.append(ObjectChange(ref, "removed", []))
+        elif fields := list(field_changes(before[ref], after[ref])):
+            changes.append(ObjectChange(ref, "changed", fields))
+    return changes
+
+
+def _without(mapping: Obj, keys: set[str]) -> Obj:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def _without_heartbeats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _without_heartbeats(v) for k, v in value.items() if k not in HEARTBEATS}
+    return [_without_heartbeats(item) for item in value] if isinstance(value, list) else value
