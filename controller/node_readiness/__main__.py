@@ -1,0 +1,3 @@
+from node_readiness.cli import main
+
+main(prog_name="python -m node_readiness")

@@ -1,0 +1,1 @@
+"""All that the controller decides, as pure functions."""

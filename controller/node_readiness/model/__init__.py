@@ -1,0 +1,1 @@
+"""Nodes, rules and selectors as immutable values."""

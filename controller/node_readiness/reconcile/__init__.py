@@ -1,0 +1,1 @@
+"""Brings nodes and rules to what was decided, and tells of it."""

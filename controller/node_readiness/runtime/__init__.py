@@ -1,0 +1,1 @@
+"""What any controller needs. Nothing here knows of rules or taints."""
