@@ -16,7 +16,7 @@ from devenv.kube.errors import ApiError, Unreachable
 from node_readiness import __version__
 from node_readiness.decisions.reenactments import DEFECTS
 from node_readiness.process import Settings, run
-from node_readiness.runtime.credentials import NoCredentials
+from node_readiness.runtime.credentials import NoCredentials, log_in
 from node_readiness.runtime.election import LeaseLost
 from node_readiness.runtime.server import Address
 from node_readiness.uninstall import delete_rules
@@ -79,7 +79,7 @@ def main(deletes_rules: bool, **flags: Any) -> None:
     Uses $KUBECONFIG if that is set, else the credentials of the pod.
     """
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    gc.freeze()  # the modules stay for good: spare each collection, and the exit, a walk of them
+    gc.freeze()  # the modules stay for good: spare each collection a walk of them
     try:
         asyncio.run(delete_rules() if deletes_rules else _run_until_signal(Settings(**flags)))
     except* EXPECTED_ERRORS as group:
@@ -93,9 +93,12 @@ async def _run_until_signal(settings: Settings) -> None:
     log.info("node-readiness-controller %s", __version__)
     for defect in settings.reenact:
         log.warning("re-enacting the defect %s", defect)
-    running = asyncio.create_task(run(settings))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, running.cancel)
-    # Every write is one whole patch, so there is nothing to finish first.
-    with suppress(asyncio.CancelledError):
-        await running
+    async with log_in() as client:
+        running = asyncio.create_task(run(client, settings))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        with suppress(asyncio.CancelledError):
+            await running
+        # Every write is one whole patch, so there is nothing to finish. Ending TLS sessions and
+        # freeing the caches would be nine tenths of the time to stop.
+        os._exit(0)

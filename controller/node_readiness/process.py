@@ -10,10 +10,11 @@ from aiohttp import web
 from prometheus_client import disable_created_metrics
 from prometheus_client.exposition import choose_encoder
 
+from devenv.kube.client import Client
 from node_readiness.decisions.reenactments import policy_with
 from node_readiness.reconcile.controller import Controller
 from node_readiness.runtime.client import FrugalClient
-from node_readiness.runtime.credentials import log_in, own_namespace
+from node_readiness.runtime.credentials import own_namespace
 from node_readiness.runtime.election import Election
 from node_readiness.runtime.server import Address, load_certificate, serving
 from node_readiness.webhook import webhook_routes
@@ -40,8 +41,8 @@ class Settings:
     reenact: list[str]
 
 
-async def run(settings: Settings) -> None:
-    async with log_in() as client, AsyncExitStack() as servers:
+async def run(client: Client, settings: Settings) -> None:
+    async with AsyncExitStack() as servers:
         # Only reconciling is throttled: a sweep must not hold up the lease or the webhook.
         frugal = FrugalClient(client.transport, settings.kube_api_qps, settings.kube_api_burst)
         controller = Controller(frugal, policy_with(settings.reenact))

@@ -15,7 +15,7 @@ def webhook_routes(client: Client) -> list[web.RouteDef]:
     async def answer(http: web.Request) -> web.Response:
         try:
             request = (await http.json())["request"]
-            response = {"uid": request["uid"], **await _review(client, request)}
+            response = {"uid": request["uid"], **await review(client, request)}
         except (ValueError, KeyError, TypeError) as error:
             raise web.HTTPBadRequest(text=f"not an AdmissionReview of a rule: {error!r}") from error
         return web.json_response(
@@ -25,7 +25,7 @@ def webhook_routes(client: Client) -> list[web.RouteDef]:
     return [web.post(PATH, answer)]
 
 
-async def _review(client: Client, request: Obj) -> Obj:
+async def review(client: Client, request: Obj) -> Obj:
     submitted, is_new = request["object"], request["operation"] == "CREATE"
     if submitted["spec"] == dig(request, "oldObject", "spec"):
         return {"allowed": True}  # or a rule older than the webhook could never lose its finalizer

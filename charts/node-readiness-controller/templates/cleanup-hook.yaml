@@ -29,6 +29,10 @@ spec:
         - name: delete-rules
           {{- include "nrc.container" . | nindent 10 }}
           args: [--delete-rules]
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
 {{- if .Values.serviceAccount.create }}
 ---
 apiVersion: v1

@@ -53,11 +53,15 @@ spec:
             {{- end }}
           livenessProbe: {{- toYaml .Values.livenessProbe | nindent 12 }}
           readinessProbe: {{- toYaml .Values.readinessProbe | nindent 12 }}
-      {{- if .Values.webhook.enabled }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.webhook.enabled }}
             - {name: webhook-certificate, mountPath: /etc/webhook, readOnly: true}
+            {{- end }}
       volumes:
+        - {name: tmp, emptyDir: {}}
+        {{- if .Values.webhook.enabled }}
         - name: webhook-certificate
           secret:
             secretName: {{ include "nrc.fullname" . }}-webhook
-      {{- end }}
+        {{- end }}

@@ -56,7 +56,7 @@ class Controller:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._node_queue.serve(self._reconcile_node, node_workers))
             tasks.create_task(self._rule_queue.serve(self._reconcile_rule, rule_workers))
-            tasks.create_task(self._events.send())
+            tasks.create_task(self._events.send(give_way=self._node_queue.wait_for_backlog))
 
     def _node_changed(self, name: str, before: Node | None, after: Node | None) -> None:
         if not (before and after and before.triggers == after.triggers):
@@ -72,9 +72,16 @@ class Controller:
             self._pass_all_nodes()
             return
         self._ledgers[name] = Ledger(after, self._nodes.items)
-        self._rule_queue.add(name)
-        if after.has_finalizer:
+        if not after.has_finalizer:
+            self._rule_queue.add(name)
+        elif self._nodes.items:
             self._pass_all_nodes()
+        else:
+            self._end_sweep(after)
+
+    def _end_sweep(self, rule: Rule) -> None:
+        self.metrics.swept(rule)
+        self._rule_queue.add(rule.name)
 
     def _pass_all_nodes(self) -> None:
         for name in self._nodes.items:
@@ -92,8 +99,7 @@ class Controller:
                 if not ledger.is_swept:
                     continue
                 if not was_swept:
-                    self.metrics.swept(rule)
-                    self._rule_queue.add(rule.name)
+                    self._end_sweep(rule)
                 elif rule.dry_run or ledger.outcomes.get(name) != outcome:
                     self._rule_queue.add_after(rule.name, batch_seconds)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from devenv.kube.client import Client
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Events:
-    """Events are a courtesy: they go one at a time beside the real work, and are not retried."""
+    """Events are a courtesy: they go one at a time, give way to sweeps, and are not retried."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -43,10 +44,12 @@ class Events:
                 if rule.uid not in node.holds:
                     self._record("TaintAdopted", node, rule)
 
-    async def send(self) -> None:
+    async def send(self, give_way: Callable[[], Awaitable[None]]) -> None:
         while True:
+            event = await self._unsent.get()
+            await give_way()
             try:
-                await self._client.create(await self._unsent.get())
+                await self._client.create(event)
             except (ApiError, Unreachable) as error:
                 log.warning("cannot record an event: %s", error)
 

@@ -49,7 +49,7 @@ class Cache(Generic[T]):
         async with Mirror(self._client, self._resource, on_error=complain) as mirror:
             async for changes in mirror:
                 for change in changes:
-                    self._observe(name_of(change.latest), change.after)
+                    self.observe(name_of(change.latest), change.after)
                 self.filled.set()
 
     async def patch(self, item: T, patch: Obj, subresource: str = "") -> T:
@@ -69,7 +69,8 @@ class Cache(Generic[T]):
             self._store(item.name, written)
         return written
 
-    def _observe(self, name: str, obj: Obj | None) -> None:
+    def observe(self, name: str, obj: Obj | None) -> None:
+        """Take in what the watch shows of an object. None is its deletion."""
         if obj:
             drop_ballast(obj)  # the mirror keeps it
         version = obj["metadata"]["resourceVersion"] if obj else None

@@ -22,6 +22,7 @@ class WorkQueue:
         self._urgent: OrderedDict[str, None] = OrderedDict()
         self._backlog: OrderedDict[str, None] = OrderedDict()
         self._waiting = asyncio.Semaphore(0)  # counts both
+        self._worked_off = asyncio.Event()
         self._busy: set[str] = set()
         self._added_while_busy: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
@@ -43,6 +44,11 @@ class WorkQueue:
         if name not in self._timers:
             self._timers[name] = asyncio.get_running_loop().call_later(seconds, self.add, name)
 
+    async def wait_for_backlog(self) -> None:
+        while self._backlog:
+            self._worked_off.clear()
+            await self._worked_off.wait()
+
     async def serve(self, reconcile: Callable[[str], Awaitable[None]], workers: int) -> None:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(workers):
@@ -52,6 +58,8 @@ class WorkQueue:
         while True:
             await self._waiting.acquire()
             name, _ = (self._urgent or self._backlog).popitem(last=False)
+            if not self._backlog:
+                self._worked_off.set()
             if timer := self._timers.pop(name, None):
                 timer.cancel()
             self._busy.add(name)
