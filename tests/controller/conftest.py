@@ -1,0 +1,48 @@
+import pytest
+
+from devenv.kube.client import connect
+from tests.controller.harness import RELEASE, Cluster, ControllerProcess
+from tests.controller.plane import control_plane
+
+
+@pytest.fixture(scope="package")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="package")
+def plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("plane")) as plane:
+        yield plane
+
+
+@pytest.fixture(scope="package")
+def shared_process(plane, tmp_path_factory):
+    log = tmp_path_factory.mktemp("controller") / "log"
+    log.touch()
+    process = ControllerProcess(plane.kubeconfig_of(RELEASE), log)
+    yield process
+    process.kill()
+
+
+@pytest.fixture
+def controller(shared_process):
+    """The controller with exactly the chart's rights, in whatever state the last test left it."""
+    yield shared_process
+    print(log := shared_process.log.read_text())
+    assert "Traceback" not in log
+
+
+@pytest.fixture
+async def cluster(plane):
+    """The shared cluster, with no node and no rule."""
+    async with connect(plane.kubeconfig) as client:
+        cluster = Cluster(client)
+        await cluster.clear()
+        yield cluster
+
+
+@pytest.fixture
+def running(cluster, controller):
+    controller.start()
+    return controller
