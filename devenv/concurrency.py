@@ -1,8 +1,8 @@
 """Structured concurrency that raises plain errors instead of exception groups."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -25,7 +25,7 @@ async def task_group() -> AsyncIterator[TaskGroup]:
 
 
 @asynccontextmanager
-async def background(*jobs: Callable[[], Awaitable[object]]) -> AsyncIterator[TaskGroup]:
+async def background(*jobs: Callable[[], Coroutine[Any, Any, Any]]) -> AsyncIterator[TaskGroup]:
     """Run jobs for as long as the block lasts. One that fails interrupts the block."""
     async with task_group() as tasks:
         for job in jobs:

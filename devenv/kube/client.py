@@ -5,16 +5,19 @@ import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import tenacity
 
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import Resource, api_path
-from devenv.kube.transport import JSON, Transport
+
+if TYPE_CHECKING:
+    from devenv.kube.transport import Transport
 
 PAGE_SIZE = 500
+JSON = "application/json"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 PatchType = Literal["merge", "strategic-merge", "json"]
 
@@ -29,6 +32,9 @@ async def connect(
     kubeconfig: Path | None, on_warning: Callable[[str], None] = lambda warning: None
 ) -> AsyncIterator["Client"]:
     """A client for a kubeconfig's current context or, given None, for the surrounding pod."""
+    # The HTTP stack takes a third of a second to import: time that a server can spend booting.
+    from devenv.kube.transport import Transport
+
     transport = Transport(kubeconfig, on_warning)
     await transport.log_in()
     try:
@@ -43,7 +49,7 @@ def _is_throttled(error: BaseException) -> bool:
 
 
 class Client:
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: "Transport") -> None:
         self.transport = transport
         self._resources: dict[tuple[str, str], Resource] = {}
 

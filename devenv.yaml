@@ -1,0 +1,35 @@
+# The bundled environment: the node readiness controller, installed from its chart.
+apiVersion: devenv/v1
+kind: Environment
+name: node-readiness
+vars:
+  reenact: ""                    # known defects for the controller to re-enact, comma-separated
+  baseImage: python:3.13-slim    # of the controller's image
+cluster:
+  provider: embedded
+components:
+  - name: image
+    providers: [kind]
+    image:
+      name: node-readiness-controller
+      dockerfile: controller/Dockerfile
+      buildArgs: {BASE_IMAGE: "${baseImage}"}
+  - name: chart
+    helm:
+      chart: charts/node-readiness-controller
+      release: node-readiness-controller
+      namespace: node-readiness-system
+      values:
+        image: {reference: "${image.node-readiness-controller}"}
+        extraArgs: ["--reenact=${reenact}"]
+  - name: controller
+    providers: [embedded, existing]
+    process:
+      command:
+        - ${python}
+        - -m
+        - node_readiness
+        - --health-probe-bind-address=127.0.0.1:${port.health}
+        - --reenact=${reenact}
+      standsInFor: node-readiness-system/node-readiness-controller-manager
+      ready: {http: "http://127.0.0.1:${port.health}/readyz"}

@@ -1,0 +1,112 @@
+"""`up` and `down`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from devenv.cli import options, output
+
+if TYPE_CHECKING:
+    from devenv.environment.report import Report
+
+CRD_LINES = 12
+
+
+@click.command()
+@options.selection
+@options.overriding
+@options.output
+@click.option("--recreate", is_flag=True, help="Replace the cluster, and lose all that is in it.")
+@click.option(
+    "--prune-data",
+    is_flag=True,
+    help="Also prune CRDs, namespaces and claims that have left the files but hold data.",
+)
+def up(
+    file: Path | None,
+    name: str | None,
+    as_json: bool,
+    recreate: bool,
+    prune_data: bool,
+    **rest: Any,
+) -> int:
+    """Create, resume or update the environment.
+
+    Returns when all is ready. The environment keeps running until `devenv down`.
+
+    \b
+    devenv up
+    devenv up --provider embedded --kubernetes-version 1.31
+    devenv up --profile hub --set replicas=2 --name hub
+    """
+    from devenv.cli.running import run
+    from devenv.environment import locating
+    from devenv.environment import up as core
+    from devenv.spec.blueprint import Blueprint
+
+    blueprint = Blueprint.read(locating.environment_file(file), options.overrides(**rest))
+    permissions = core.Permissions(recreate, prune_data)
+    report = run(lambda emit: core.up(blueprint, name, permissions, emit))
+    show_report(report, as_json, _selection(file, name))
+    return report.exit_code
+
+
+@click.command()
+@options.selection
+@options.output
+@click.option("--all", "everything", is_flag=True, help="Remove every environment.")
+def down(file: Path | None, name: str | None, as_json: bool, everything: bool) -> None:
+    """Remove what devenv made.
+
+    \b
+    devenv down
+    devenv down --name hub
+    """
+    from devenv.cli.running import run
+    from devenv.concurrency import each
+    from devenv.environment import down as core
+    from devenv.environment import locating
+    from devenv.host.workspace import Workspace
+
+    workspaces = Workspace.all() if everything else [*filter(None, [locating.find(file, name)])]
+    run(lambda emit: each(lambda workspace: core.down(workspace, emit), workspaces))
+    names = [workspace.name for workspace in workspaces]
+    if as_json:
+        output.as_json({"removed": names})
+    else:
+        output.result(f"Removed {', '.join(names)}." if names else "There is nothing to remove.")
+
+
+def show_report(report: "Report", as_json: bool, selection: str) -> None:
+    for result in report.components:
+        if result.error:
+            output.error(result.error, result.name)
+    if as_json:
+        output.as_json(report.to_json())
+        return
+    for result in report.components:
+        for change in ("added", "changed", "removed"):
+            for crd in getattr(result.crds, change):
+                output.result(f"{result.name}: ", output.state(change), f" CRD {crd}")
+                lines = result.crds.details.get(crd, []) if change == "changed" else []
+                more = [f"and {len(lines) - CRD_LINES} more"] if lines[CRD_LINES:] else []
+                for line in lines[:CRD_LINES] + more:
+                    output.result("    ", line)
+    states = ", ".join(f"{result.name} {result.state}" for result in report.components)
+    verdict = "is not ready" if report.errors else f"is up after {report.seconds:.1f}s"
+    simulated = " (pods are simulated: no container runs)" if report.simulated else ""
+    output.result("\n", output.styled(f"{report.name} {verdict}", bold=True))
+    output.result(f"  cluster     {report.provider}{simulated}")
+    output.result(f"  components  {states or 'none'}")
+    for name, port in report.ports.items():
+        output.result(f"  port        {name}: 127.0.0.1:{port}")
+    output.result(f"  kubeconfig  {report.kubeconfig}\n\nNext:")
+    for command in ("exec{} -- kubectl get nodes", "status{}", "logs{}", "down{}"):
+        output.result("  devenv ", command.format(selection))
+
+
+def _selection(file: Path | None, name: str | None) -> str:
+    """The options with which another command finds the same environment."""
+    return (f" -f {shlex.quote(str(file))}" if file else "") + (f" --name {name}" if name else "")

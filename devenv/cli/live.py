@@ -1,0 +1,60 @@
+"""A row on the terminal for each thing that is under way."""
+
+import time
+from typing import Self
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from devenv.cli import output
+from devenv.cli.progress import SUBJECT_WIDTH, lasting_line
+from devenv.events import Downloading, Event, Finished, Working
+
+
+class LiveRows:
+    def __init__(self) -> None:
+        self._rows: dict[str, tuple[float, Event]] = {}
+        self._spinner = Spinner("dots")
+        self._live = Live(
+            console=Console(stderr=True),
+            get_renderable=self._render,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._live.stop()
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Working | Downloading):
+            began, _ = self._rows.get(event.subject, (time.monotonic(), event))
+            self._rows[event.subject] = (began, event)
+        elif isinstance(event, Finished):
+            self._rows.pop(event.subject, None)
+        if line := lasting_line(event):
+            self._live.console.print(Text.from_ansi("".join(map(output.plain, line))))
+
+    def _render(self) -> RenderableType:
+        table = Table.grid(padding=(0, 1))
+        for width in (SUBJECT_WIDTH, 1, 4):
+            table.add_column(min_width=width, no_wrap=True)
+        for subject, (began, event) in list(self._rows.items()):
+            seconds = Text(f"{time.monotonic() - began:.0f}s", style="dim")
+            table.add_row(Text(subject), self._spinner, seconds, _activity(event))
+        return table
+
+
+def _activity(event: Event) -> RenderableType:
+    if isinstance(event, Downloading):
+        return ProgressBar(event.total or None, event.done, width=30)
+    activity = event.activity if isinstance(event, Working) else ""
+    return Text(output.plain(activity).partition("\n")[0], overflow="fold")

@@ -1,0 +1,71 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from devenv.spec.blueprint import Overrides
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+file = click.option(
+    "-f",
+    "--file",
+    type=click.Path(path_type=Path),
+    help="The environment file. Default: the nearest devenv.yaml upward, else the bundled one.",
+)
+name = click.option("--name", help="The environment's name, in place of the one in the file.")
+verbose = click.option(
+    "-v", "--verbose", is_flag=True, expose_value=False, help="Show tracebacks with errors."
+)
+output = click.option(
+    "-o",
+    "--output",
+    "as_json",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    callback=lambda context, parameter, value: value == "json",
+    help="With json, print one object, on failure too.",
+)
+provider = click.option(
+    "--provider", type=click.Choice(["kind", "embedded", "existing"]), help="What to run on."
+)
+context = click.option("--context", help="The kubeconfig context, for the existing provider.")
+profiles = click.option(
+    "--profile", "profiles", multiple=True, help="Switch on the components of this profile."
+)
+assignments = click.option(
+    "--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Give a variable a value."
+)
+versions = together(
+    click.option("--kubernetes-version", metavar="VERSION", help="Such as 1.31."),
+    click.option("--helm-version", metavar="VERSION", help="3 or 4, or an exact version."),
+)
+
+# Which environment a command is about.
+selection = together(file, name, verbose)
+# What changes in its file. Pass these on to `overrides`.
+overriding = together(provider, context, profiles, assignments, versions)
+
+
+def overrides(
+    *, assignments: tuple[str, ...], profiles: tuple[str, ...], **rest: Any
+) -> "Overrides":
+    from devenv.spec.blueprint import Overrides
+    from devenv.spec.variables import parse_assignment
+
+    named = tuple(profile for option in profiles for profile in option.split(","))
+    return Overrides(variables=dict(map(parse_assignment, assignments)), profiles=named, **rest)

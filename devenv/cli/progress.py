@@ -1,0 +1,52 @@
+"""Progress: live rows on a terminal, and plain lines in a log."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from devenv.cli import output
+from devenv.events import Downloading, Emit, Event, Finished, Notice, Working
+
+SUBJECT_WIDTH = 14
+
+
+@contextmanager
+def showing_progress() -> Iterator[Emit]:
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+        from devenv.cli.live import LiveRows
+
+        with LiveRows() as rows:
+            yield rows.show
+    else:
+        yield PlainLines().show
+
+
+def lasting_line(event: Event) -> list[str] | None:
+    """The line that an event leaves behind, in parts."""
+    subject = f"{event.subject:<{SUBJECT_WIDTH}} "
+    if isinstance(event, Finished):
+        seconds = output.styled(f"{event.seconds:5.1f}s", dim=True)
+        return [subject, output.state(event.state, 11), seconds, f"  {event.detail}".rstrip()]
+    if isinstance(event, Notice):
+        return [subject, output.styled("note: ", "yellow"), event.message]
+    return None
+
+
+class PlainLines:
+    def __init__(self) -> None:
+        self._said: defaultdict[str, set[Event]] = defaultdict(set)  # since it last finished
+
+    def show(self, event: Event) -> None:
+        if isinstance(event, Downloading):
+            event = Working(event.subject, f"downloading {event.total / 1e6:.0f} MB")
+        if event in self._said[event.subject]:
+            return
+        self._said[event.subject].add(event)
+        if isinstance(event, Finished):
+            del self._said[event.subject]
+        if isinstance(event, Working):
+            output.progress(f"{event.subject:<{SUBJECT_WIDTH}} {event.activity}")
+        elif line := lasting_line(event):
+            output.progress(*line)

@@ -1,0 +1,1 @@
+"""Bringing an environment up and down, and what it remembers in between."""

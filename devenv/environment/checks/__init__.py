@@ -1,0 +1,1 @@
+"""The post-apply stage: what must hold before a component counts as ready."""

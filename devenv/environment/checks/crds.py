@@ -1,0 +1,33 @@
+"""The check that a component's CRDs work, and the report of what it did to them."""
+
+from devenv.environment.checks import crd_changes
+from devenv.environment.job import Installed, Job
+from devenv.kube.resources import CRDS
+
+
+async def check(job: Job, installed: Installed) -> None:
+    held = [tracked.name for tracked in job.record.objects if tracked.kind == CRDS.kind]
+    await job.crds.wait([*held, *job.component.crd_wait.crds], installed.brought)
+
+
+def report(job: Job) -> None:
+    """Only the CRDs that the component waited for are charged to it."""
+    wait, crds = job.crds, job.result.crds
+    if wait.before is not None and wait.latest is not None:
+        for name in sorted(wait.judged & wait.latest.keys()):
+            before, after = wait.before.get(name), wait.latest[name]
+            if before is None or before["metadata"]["uid"] != after["metadata"]["uid"]:
+                crds.added.append(name)
+            elif changes := crd_changes.describe(before, after):
+                crds.changed.append(name)
+                crds.details[name] = changes
+    unverified = dict.fromkeys(wait.judged if wait.trouble else (), wait.trouble) | wait.unverified
+    crds.unverified = sorted(unverified)
+    for name, why in unverified.items():
+        crds.details.setdefault(name, []).append(why)
+    if job.result.error is None and (unverified or wait.trouble):
+        job.result.state = "unverified"
+        for line in [f"CRD {name} {why}" for name, why in wait.unverified.items()] or [
+            wait.trouble
+        ]:
+            job.note(line)

@@ -1,0 +1,111 @@
+"""Why a workload's pods are not running."""
+
+from contextlib import suppress
+
+from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import Obj, condition, dig, holds, labels_of, name_of, namespace_of
+from devenv.kube.resources import EVENTS, NODES, PODS
+
+CANNOT_PULL = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+CRASHES_TOLERATED = 2  # an operator may exit once or twice while what it needs appears
+
+
+def is_current_pod(pod: Obj, workload: Obj) -> bool:
+    """Whether it was made from the workload's present template, and not from one before a fix."""
+    template = workload["spec"]["template"]
+
+    def programs(spec: Obj) -> dict[str, object]:
+        containers = [*spec.get("initContainers", []), *spec["containers"]]
+        return {c["name"]: [c.get(k) for k in ("image", "command", "args")] for c in containers}
+
+    return (
+        namespace_of(pod) == namespace_of(workload)
+        and labels_of(template).items() <= labels_of(pod).items()
+        and programs(template["spec"]).items() <= programs(pod["spec"]).items()
+    )
+
+
+def containers_of(pod: Obj) -> list[Obj]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def restarts(pod: Obj) -> int:
+    return sum(container["restartCount"] for container in containers_of(pod))
+
+
+async def hopeless(client: Client, pod: Obj, earlier_restarts: int) -> str | None:
+    """Why a pod will not get better by waiting. Crashes count only if one happened just now."""
+    for container in containers_of(pod):
+        waiting = dig(container, "state", "waiting", default={})
+        subject = f"pod {name_of(pod)}, container {container['name']},"
+        if waiting.get("reason") in CANNOT_PULL:
+            return f"{subject} cannot pull its image: {waiting['reason']}: {waiting.get('message')}"
+        ended = dig(container, "state", "terminated") or dig(container, "lastState", "terminated")
+        is_crashing = ended and ended["exitCode"] and not dig(container, "state", "running")
+        is_again = (
+            container["restartCount"] >= CRASHES_TOLERATED and restarts(pod) > earlier_restarts
+        )
+        if is_crashing and is_again:
+            how = f"{ended.get('reason')}, exit code {ended['exitCode']}"
+            lines = await last_lines(client, pod, container["name"])
+            return f"{subject} keeps crashing (CrashLoopBackOff): {how}. Its last lines:\n{lines}"
+    return None
+
+
+async def last_lines(client: Client, pod: Obj, container: str) -> str:
+    path = PODS.path(name_of(pod), namespace_of(pod), "log")
+    with suppress(ApiError):
+        log = await client.read("GET", path, params={"container": container, "tailLines": 10})
+        return log.decode(errors="replace").rstrip()
+    return "(none)"
+
+
+async def explain(client: Client, workload: Obj) -> list[str]:
+    """What the cluster knows about a workload that is late."""
+    reasons = []
+    if holds(workload, "ReplicaFailure"):  # a quota, a missing ServiceAccount, a denial
+        reasons.append(condition(workload, "ReplicaFailure")["message"])
+    pods = await client.items(PODS, namespace_of(workload))
+    late = [pod for pod in pods if is_current_pod(pod, workload) and not holds(pod, "Ready")]
+    for pod in late[:1]:
+        reasons += await _pod_reasons(client, pod)
+    for obj in [workload, *late[:1]]:
+        about = f"involvedObject.uid={obj['metadata']['uid']},type=Warning"
+        events = await client.items(EVENTS, namespace_of(obj), fields=about)
+        told = [e for e in events if e.get("reason") != "FailedScheduling"]
+        reasons += [f"{event.get('reason')}: {event.get('message')}" for event in told[-2:]]
+    return reasons
+
+
+async def _pod_reasons(client: Client, pod: Obj) -> list[str]:
+    scheduled = condition(pod, "PodScheduled")
+    if scheduled.get("status") == "False":
+        # Since 1.34 the scheduler's message may leave the taints unnamed.
+        taints = {
+            f"{taint['key']}{'=' if taint.get('value') else ''}{taint.get('value', '')}"
+            f":{taint['effect']}"
+            for node in await client.items(NODES)
+            for taint in dig(node, "spec", "taints", default=[])
+            if taint["effect"] != "PreferNoSchedule" and not _tolerates(pod, taint)
+        }
+        return [
+            f"pod {name_of(pod)} is unschedulable: {scheduled.get('message')}",
+            *([f"it does not tolerate: {', '.join(sorted(taints))}"] if taints else []),
+        ]
+    waiting = filter(None, (dig(container, "state", "waiting") for container in containers_of(pod)))
+    reasons = [f"{each.get('reason')} {each.get('message', '')}" for each in waiting]
+    reasons = reasons or [condition(pod, "Ready").get("message", "no reason is given")]
+    return [f"pod {name_of(pod)} is not Ready: {reason}" for reason in reasons]
+
+
+def _tolerates(pod: Obj, taint: Obj) -> bool:
+    return any(
+        toleration.get("key", taint["key"]) == taint["key"]
+        and toleration.get("effect", taint["effect"]) == taint["effect"]
+        and (
+            toleration.get("operator") == "Exists" or toleration.get("value") == taint.get("value")
+        )
+        for toleration in pod["spec"].get("tolerations", [])
+    )

@@ -1,0 +1,33 @@
+"""Running Helm on an environment's cluster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from devenv.host import commands
+from devenv.host.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Helm:
+    workspace: Workspace
+    folder: Path  # private, and gone after the install
+    settings: dict[str, str] = field(default_factory=dict)
+
+    async def run(self, *arguments: object, pass_fds: Sequence[int] = ()) -> str:
+        # devenv reads release records as Secrets, and chooses the cluster itself.
+        environ = {
+            name: value
+            for name, value in self.workspace.task_environ().items()
+            if not name.startswith("HELM_KUBE")
+        } | {"HELM_DRIVER": "secret", **self.settings}
+        command = [self.workspace.bin / "helm", *arguments]
+        return await commands.output(command, environ=environ, pass_fds=pass_fds)
+
+    async def major_version(self) -> int:
+        """The cache's folders are named by version. Only a binary from elsewhere must be asked."""
+        package = (self.workspace.bin / "helm").resolve().parent.parent.name
+        version = package.removeprefix("kubernetes-helm-")
+        if version == package:
+            version = await self.run("version", "--template={{.Version}}")
+        return int(version.lstrip("v").partition(".")[0])

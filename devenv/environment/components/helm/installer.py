@@ -1,0 +1,171 @@
+"""Installing, upgrading and removing a chart."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from devenv.environment import inventory, ownership, pruning
+from devenv.environment.applying import Applier
+from devenv.environment.components.helm import chart, chart_crds, post_render
+from devenv.environment.components.helm.cli import Helm
+from devenv.environment.components.helm.release import Release
+from devenv.environment.components.helm.review import HOOK, MANAGER, Review
+from devenv.environment.environment import Environment
+from devenv.environment.job import Installed, Job
+from devenv.environment.rewriting import Rewriter
+from devenv.environment.state import Record
+from devenv.errors import Failure
+from devenv.host.digests import digest
+from devenv.host.folders import write_private
+from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of
+from devenv.kube.resources import CRDS
+from devenv.spec import environment as spec
+from devenv.spec.documents import read_file
+from devenv.spec.manifests import objects_in
+from devenv.spec.variables import fill_images
+
+
+def release_of(component: spec.Component) -> Release:
+    assert component.helm
+    return Release(component.helm.namespace, component.helm.release or component.name)
+
+
+async def install(job: Job) -> Installed:
+    await job.environment.tools_found.wait()
+    with _helm(job.environment) as helm:
+        return await _Installer(job, helm).run()
+
+
+async def uninstall(environment: Environment, record: Record) -> str:
+    """Remove a release, unless Helm would delete data with it: then say what holds which."""
+    release = Release(*record.release.split("/"))
+    for tracked in record.objects if not environment.prune_data else []:
+        if tracked.manager == MANAGER and tracked.kind in pruning.HOLDERS and not tracked.keep:
+            live = await pruning.find(environment.client, tracked)
+            if live and (data := await pruning.data_held(environment.client, live)):
+                return f"{tracked} holds {data}"
+    if await release.last_revision(environment.client):
+        with _helm(environment) as helm:
+            await helm.run("uninstall", release.name, f"--namespace={release.namespace}")
+    record.release = ""
+    return ""
+
+
+@contextmanager
+def _helm(environment: Environment) -> Iterator[Helm]:
+    environment.workspace.scratch.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=environment.workspace.scratch) as folder:
+        yield Helm(environment.workspace, Path(folder))
+
+
+class _Installer:
+    def __init__(self, job: Job, helm: Helm) -> None:
+        assert job.component.helm
+        self._job = job
+        self._helm = helm
+        self._spec = job.component.helm
+        self._release = release_of(job.component)
+        self._rewriter = Rewriter.of(job)
+        self._hook_crds: set[str] = set()
+
+    async def run(self) -> Installed:
+        job, environment, record = self._job, self._job.environment, self._job.record
+        values = fill_images(self._spec.values, environment.images)
+        store = environment.workspace.folder / "charts"
+        source, content = await chart.obtain(self._helm, self._spec, store)
+        files = map(read_file, self._spec.values_files)
+        inputs = digest(content, *files, values, self._release, self._rewriter)
+
+        await environment.api_answers.wait()
+        await job.crds.take_snapshot()
+        await self._claim_release()
+        if record.digest == await self._sealed(inputs) and await inventory.is_intact(
+            job, record.objects
+        ):
+            return Installed(changed=False, brought=self._brought)
+
+        record.digest = ""
+        options = [f"--values={file}" for file in self._spec.values_files]
+        options.append(
+            f"--values={write_private(self._helm.folder / 'values', json.dumps(values))}"
+        )
+        ready = await chart.complete(self._helm, source)
+        prepared = await self._prepare(ready, options)
+        review = await self._upgrade(ready, options)
+        inventory.settle(job, [*prepared.applied, *review.rendered], await self._sealed(inputs))
+        await self._find_hook_crds()
+        return Installed(changed=True, brought=self._brought)
+
+    async def _claim_release(self) -> None:
+        job, release = self._job, self._release
+        ours = {record.release for record in job.environment.state.components.values()}
+        is_guarded = job.environment.provider.capabilities.shared and not job.component.adopt
+        if is_guarded and str(release) not in ours and await release.last_revision(job.client):
+            raise Failure(
+                f"the Helm release {release} exists, and this environment did not install it.",
+                "Choose another `release`, or set `adopt: true` to take it over.",
+            )
+        job.record.release = str(release)
+        if status := await release.recover(job.client):
+            job.note(f"recovered the release {release}, which an interruption had left {status}")
+
+    async def _sealed(self, inputs: str) -> str:
+        """The inputs together with the release's revision, which any other Helm command changes."""
+        last = await self._release.last_revision(self._job.client) or {}
+        return digest(
+            inputs, name_of(last), dig(last, "metadata", "uid"), labels_of(last).get("status")
+        )
+
+    async def _prepare(self, ready: Path, options: list[str]) -> Applier:
+        """Apply the namespace and the chart's `crds/` as manifests are: guarded, and upgraded."""
+        job = self._job
+        version = (await job.client.request("GET", "/version"))["gitVersion"]
+        texts = await chart_crds.read(self._helm, ready, [*options, f"--kube-version={version}"])
+        crds = [obj for text in texts for obj in objects_in(text.content, text.origin, job.note)]
+        name = self._release.namespace
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        applier = Applier(job, name)
+        await applier.apply([namespace], lambda objects: objects)
+        await applier.apply(crds, self._rewriter.rewrite)
+        await job.crds.wait(name_of(obj) for obj in crds if obj["kind"] == CRDS.kind)
+        return applier
+
+    async def _upgrade(self, ready: Path, options: list[str]) -> Review:
+        job, release = self._job, self._release
+        job.working(f"installing the release {release}")
+        review = Review(job, release, self._rewriter)
+        await post_render.run(
+            self._helm,
+            *("upgrade", "--install", release.name, ready, *options),
+            f"--namespace={release.namespace}",
+            f"--timeout={job.timeout}s",  # for hooks
+            "--skip-crds",
+            "--reset-values",  # with no values, Helm would reuse the last ones
+            "--qps=500",
+            "--burst-limit=1000",
+            *(["--take-ownership"] if job.component.adopt else []),
+            # Otherwise a field that someone edited in the cluster would fail the upgrade.
+            *(["--force-conflicts"] if await self._helm.major_version() >= 4 else []),
+            review=review.of,
+        )
+        await review.confirm()
+        return review
+
+    async def _find_hook_crds(self) -> None:
+        """A CRD that is a hook bears no mark of its release, so Helm has to be asked."""
+        crds = await self._job.client.items(CRDS, metadata_only=True)
+        if any(HOOK in annotations_of(crd) for crd in crds):
+            release = self._release
+            text = await self._helm.run("get", "hooks", release.name, "-n", release.namespace)
+            hooks = objects_in(text.encode(), f"the hooks of {release}", lambda warning: None)
+            self._hook_crds = {name_of(hook) for hook in hooks if hook["kind"] == CRDS.kind}
+
+    def _brought(self, crd: Obj) -> bool:
+        """By its marks, and never by its timing alone: others may install CRDs meanwhile."""
+        owner = ownership.release_of(crd)
+        instance = labels_of(crd).get("app.kubernetes.io/instance")
+        if owner:
+            return owner == str(self._release)
+        return instance == self._release.name or name_of(crd) in self._hook_crds

@@ -1,0 +1,70 @@
+"""The `manifests` component."""
+
+from pathlib import Path
+
+import anyio.to_thread
+
+from devenv.environment import inventory, sources
+from devenv.environment.applying import Applier
+from devenv.environment.environment import Environment
+from devenv.environment.job import Installed, Job
+from devenv.environment.rewriting import Rewriter
+from devenv.errors import BadInput
+from devenv.host.digests import digest
+from devenv.kube.objects import Obj
+from devenv.kube.resources import CRDS
+from devenv.spec.environment import Component
+from devenv.spec.manifests import objects_in
+from devenv.spec.variables import fill_images
+
+
+async def install(job: Job) -> Installed:
+    component, record = job.component, job.record
+    texts = await read(job.environment, component)
+    rewriter = Rewriter.of(job)
+    inputs = digest(*(text.content for text in texts), component.namespace, rewriter)
+    # Parsing is the slow part: it overlaps the cluster's start, or is skipped if nothing changed.
+    objects = None if inputs == record.digest else await _parse(job, texts)
+    await job.environment.api_answers.wait()
+
+    kinds = [obj["kind"] for obj in objects or []] + [tracked.kind for tracked in record.objects]
+    if CRDS.kind in kinds or component.crd_wait.crds:
+        await job.crds.take_snapshot()
+    if objects is None:
+        if await inventory.is_intact(job, record.objects):
+            return Installed(changed=False)
+        objects = await _parse(job, texts)
+
+    job.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
+    record.digest = ""
+    applier = Applier(job, component.namespace or "default")
+    await applier.apply(objects, rewriter.rewrite)
+    inventory.settle(job, applier.applied, inputs)
+    return Installed(applier.changed)
+
+
+async def read(environment: Environment, component: Component) -> list[sources.Text]:
+    async def kubectl() -> Path:
+        await environment.tools_found.wait()
+        return environment.workspace.bin / "kubectl"
+
+    named = fill_images(component.manifests, environment.images)
+    return await sources.read(named, component.folder, kubectl, component.exclude)
+
+
+async def _parse(job: Job, texts: list[sources.Text]) -> list[Obj]:
+    warnings: list[str] = []
+    objects = await anyio.to_thread.run_sync(
+        lambda: [
+            obj for text in texts for obj in objects_in(text.content, text.origin, warnings.append)
+        ],
+        abandon_on_cancel=True,
+    )
+    for warning in warnings:
+        job.note(f"{warning}; the last one is used")
+    if texts and not objects:  # more likely a generator that failed than a wish to prune it all
+        raise BadInput(
+            f"there is no object in {', '.join(text.origin for text in texts)}.",
+            "Restore the content, or remove the component.",
+        )
+    return objects

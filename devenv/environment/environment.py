@@ -1,0 +1,39 @@
+"""An environment that a command is working on."""
+
+from dataclasses import dataclass, field
+
+import anyio
+
+from devenv.environment.state import State
+from devenv.events import Emit
+from devenv.host.workspace import Workspace
+from devenv.kube.client import Client
+from devenv.providers.base import Provider
+from devenv.spec.blueprint import Plan
+
+
+@dataclass
+class Environment:
+    workspace: Workspace
+    state: State
+    plan: Plan
+    provider: Provider
+    emit: Emit
+    prune_data: bool = False
+    # Components begin before the cluster does, with whatever they can do without it.
+    tools_found: anyio.Event = field(default_factory=anyio.Event)
+    api_answers: anyio.Event = field(default_factory=anyio.Event)
+    client: Client = field(init=False)  # once the API answers
+
+    def save(self) -> None:
+        self.state.save(self.workspace)
+
+    @property
+    def images(self) -> dict[str, str]:
+        """The reference of each image, by name. One that was not built gets a telling tag."""
+        built = {name: record.image for name, record in self.state.components.items()}
+        return {
+            component.image.name: built.get(component.name) or f"{component.image.name}:not-built"
+            for component in self.plan.declared
+            if component.image
+        }

@@ -1,0 +1,78 @@
+"""One component from start to finish, and all of them in order."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from devenv.concurrency import each
+from devenv.environment.checks import crds, workloads
+from devenv.environment.components import image, manifests, process
+from devenv.environment.components.helm import installer as helm
+from devenv.environment.environment import Environment
+from devenv.environment.job import Installed, Job
+from devenv.environment.report import ComponentResult
+from devenv.environment.retiring import prune_leftovers
+from devenv.environment.state import Record
+from devenv.errors import DevenvError
+from devenv.events import Finished
+from devenv.kube.resources import CRDS
+from devenv.spec.environment import Component
+
+INSTALLERS: dict[str, Callable[[Job], Awaitable[Installed]]] = {
+    "manifests": manifests.install,
+    "helm": helm.install,
+    "image": image.install,
+    "process": process.install,
+}
+# The post-apply stage, in order. A check raises to fail the component.
+CHECKS: list[Callable[[Job, Installed], Awaitable[None]]] = [crds.check, workloads.check]
+
+
+async def install_all(environment: Environment) -> list[ComponentResult]:
+    """Each component starts as soon as all that it needs are ready."""
+    plan = environment.plan
+    finished = {component.name: anyio.Event() for component in plan.components}
+    results: dict[str, ComponentResult] = {}
+
+    async def install_in_turn(component: Component) -> ComponentResult:
+        name, needs = component.name, plan.prerequisites[component.name]
+        for needed in needs:
+            await finished[needed].wait()
+        if unmet := [needed for needed in needs if not results[needed].lets_dependents_start]:
+            results[name] = ComponentResult(name, "blocked", notes=[f"needs {', '.join(unmet)}"])
+            environment.state.components.setdefault(name, Record(component.kind)).state = "blocked"
+            environment.emit(Finished(name, "blocked", 0, results[name].notes[0]))
+        else:
+            results[name] = await install(environment, component)
+        finished[name].set()
+        return results[name]
+
+    return await each(install_in_turn, plan.components, limit=len(plan.components))
+
+
+async def install(environment: Environment, component: Component) -> ComponentResult:
+    """A failure is in the result, and is not raised."""
+    began = time.monotonic()
+    record = environment.state.components.setdefault(component.name, Record(component.kind))
+    was_ready = record.state in ("ready", "unchanged")
+    record.kind, record.state = component.kind, "interrupted"
+    job = Job(environment, component, record, result := ComponentResult(component.name))
+    try:
+        installed = await INSTALLERS[component.kind](job)
+        pruned = await prune_leftovers(environment, record, job.note)
+        result.crds.removed = sorted(each.name for each in pruned if each.kind == CRDS.kind)
+        if result.crds.removed:
+            job.crds.is_outdated = True
+        for check in CHECKS:
+            await check(job, installed)
+        if was_ready and not (installed.changed or pruned):
+            result.state = "unchanged"
+    except DevenvError as error:
+        result.state, result.error = "failed", error
+    if environment.api_answers.is_set():
+        crds.report(job)
+    record.state, result.seconds = result.state, time.monotonic() - began
+    environment.save()
+    environment.emit(Finished(component.name, result.state, result.seconds))
+    return result

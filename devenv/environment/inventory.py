@@ -1,0 +1,89 @@
+"""Telling whether a component's objects are still as it left them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from devenv.concurrency import each
+from devenv.environment.job import Job
+from devenv.environment.state import Tracked
+from devenv.host.digests import digest
+from devenv.kube.errors import UnknownKind
+from devenv.kube.objects import Obj, annotations_of, is_terminating, name_of, namespace_of
+from devenv.kube.resources import CRDS
+
+KEEP = {"helm.sh/resource-policy": "keep"}
+
+
+def track(obj: Obj, manager: str = "") -> Tracked:
+    is_kept = KEEP.items() <= annotations_of(obj).items()
+    identity = (obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))
+    return Tracked(*identity, manager=manager, keep=is_kept)
+
+
+def signature(live: Obj | None, manager: str) -> str:
+    """Changes when anyone touches a field that `manager` set, and at no other change.
+
+    The server takes a field from its manager when someone else edits or removes it, so metadata
+    is enough. Secrets are the exception: their `stringData` is managed, but `data` is edited.
+    """
+    if live is None or is_terminating(live):
+        return ""
+    metadata = live["metadata"]
+    if live["kind"] == "Secret":
+        return digest(metadata["uid"], metadata["resourceVersion"])
+    managed = [entry for entry in metadata.get("managedFields", []) if entry["manager"] == manager]
+    return digest(metadata["uid"], managed)
+
+
+async def look_up(job: Job, wanted: Iterable[Tracked]) -> dict[str, Obj]:
+    """At least the metadata of those that exist, by key."""
+    groups = defaultdict(list)
+    for tracked in wanted:
+        groups[tracked.api_version, tracked.kind, tracked.namespace].append(tracked.name)
+
+    async def read(group: tuple[str, str, str]) -> Iterable[Obj]:
+        api_version, kind, namespace = group
+        if kind == CRDS.kind and job.crds.latest is not None and not job.crds.is_outdated:
+            return job.crds.latest.values()
+        try:
+            resource = await job.client.resource(api_version, kind)
+        except UnknownKind:
+            return []
+        only = f"metadata.name={groups[group][0]}" if len(groups[group]) == 1 else ""
+        return await job.client.items(resource, namespace, fields=only, metadata_only=True)
+
+    return {track(obj).key: obj for found in await each(read, groups) for obj in found}
+
+
+async def is_intact(job: Job, objects: list[Tracked]) -> bool:
+    live = await look_up(job, objects)
+    return all(
+        tracked.signature and signature(live.get(tracked.key), tracked.manager) == tracked.signature
+        for tracked in objects
+    )
+
+
+def expect(job: Job, objects: list[Tracked], live: dict[str, Obj]) -> None:
+    """Record objects before they are written, so that no interruption loses track of one."""
+    created = job.environment.state.created
+    created.update({tracked.key: "" for tracked in objects if tracked.key not in live})
+    known = {tracked.key for tracked in (*job.record.objects, *job.record.leftovers)}
+    job.record.leftovers += [tracked for tracked in objects if tracked.key not in known]
+    job.environment.save()
+
+
+def confirm(job: Job, tracked: Tracked, live: Obj | None) -> None:
+    """Record an object as it has been written."""
+    tracked.signature = signature(live, tracked.manager)
+    created = job.environment.state.created
+    if live and created.get(tracked.key) == "":
+        created[tracked.key] = live["metadata"]["uid"]
+
+
+def settle(job: Job, objects: list[Tracked], inputs: str) -> None:
+    """Record a complete install. What else the component had is now left over, to be pruned."""
+    record = job.record
+    had = {tracked.key: tracked for tracked in (*record.leftovers, *record.objects)}
+    for tracked in objects:
+        had.pop(tracked.key, None)
+    record.objects, record.leftovers, record.digest = objects, list(had.values()), inputs

@@ -1,0 +1,92 @@
+"""Which file, and which environment, a command means.
+
+An environment belongs to the file that it was made from. When a second checkout's file asks for
+a name that is taken, its environment gets a suffix, so neither can reach the other by accident.
+"""
+
+from pathlib import Path
+
+from devenv.environment.state import State
+from devenv.errors import BadInput
+from devenv.host import folders
+from devenv.host.workspace import Workspace
+
+FILE_NAME = "devenv.yaml"
+
+
+def environment_file(chosen: Path | None) -> Path:
+    """The chosen file, else the nearest upward, else the bundled one."""
+    if chosen:
+        return (chosen / FILE_NAME if chosen.is_dir() else chosen).resolve()
+    nearby = (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+    return next(filter(Path.is_file, nearby), folders.bundled() / FILE_NAME).resolve()
+
+
+def workspace_for(file: Path, declared_name: str, name: str | None) -> Workspace:
+    """Where the file's environment is, or will be."""
+    plain = Workspace.named(name or declared_name)
+    if plain.name == declared_name:
+        import hashlib
+
+        suffix = hashlib.sha256(bytes(file)).hexdigest()[:6]
+        suffixed = Workspace.named(f"{declared_name[:33]}-{suffix}")
+        if suffixed.folder.exists() or not is_open_to(State.load(plain), file):
+            return suffixed
+    elif not is_open_to(state := State.load(plain), file):
+        raise _taken(plain, state)
+    return plain
+
+
+def is_open_to(state: State, file: Path) -> bool:
+    return state.file in ("", str(file))
+
+
+def find(chosen: Path | None, name: str | None) -> Workspace | None:
+    """The environment that exists for these options."""
+    file = environment_file(chosen)
+    if name:
+        workspace = Workspace.named(name)
+        state = State.load(workspace)
+        if not is_open_to(state, file) and _is_another_checkouts(state, file):
+            workspace = workspace_for(file, state.declared_name, name)
+        return workspace if workspace.folder.exists() else None
+    for workspace in Workspace.all():
+        state = State.load(workspace)
+        if state.is_default and state.file == str(file):
+            return workspace
+    # An environment whose state was lost can still be found by the name in the file.
+    workspace = workspace_for(file, _declared_name(file), None)
+    return workspace if workspace.folder.exists() else None
+
+
+def require(chosen: Path | None, name: str | None) -> Workspace:
+    if (workspace := find(chosen, name)) and workspace.kubeconfig.exists():
+        return workspace
+    others = ", ".join(other.name for other in Workspace.all())
+    raise BadInput(
+        f"{name or f'the environment of {environment_file(chosen)}'} is not up.",
+        f"Run `devenv up`{f', or choose with --name from: {others}' if others else ''}.",
+    )
+
+
+def _is_another_checkouts(state: State, file: Path) -> bool:
+    is_bundled = file.is_relative_to(folders.bundled()) and not Path.cwd().is_relative_to(
+        folders.bundled()
+    )
+    return (
+        not is_bundled and Path(state.file).exists() and _declared_name(file) == state.declared_name
+    )
+
+
+def _declared_name(file: Path) -> str:
+    from devenv.spec import documents  # commands that find their state never pay for YAML
+
+    name = documents.parse_own(documents.read_file(file), documents.shown(file)).value.get("name")
+    return str(name) if isinstance(name, str) else ""
+
+
+def _taken(workspace: Workspace, state: State) -> BadInput:
+    return BadInput(
+        f"the environment {workspace.name} belongs to {state.file}.",
+        "Choose another --name, or pass that file with -f.",
+    )

@@ -1,0 +1,58 @@
+"""Refusing to change what belongs to someone else."""
+
+from collections.abc import Iterable
+
+from devenv.environment.inventory import track
+from devenv.environment.job import Job
+from devenv.errors import Failure
+from devenv.kube.objects import Obj, annotations_of, dig, labels_of
+from devenv.kube.resources import CRDS
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+
+
+def guard(job: Job, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
+    """Raises unless the component may write all of these objects."""
+    if job.component.adopt:
+        return
+    refusals = []
+    for obj in desired:
+        tracked = track(obj)
+        found = live.get(tracked.key)
+        if found is None or _is_ours(job, found):
+            continue
+        if obj["kind"] == CRDS.kind and (owner := _other_owner(obj, found)):
+            refusals.append(f"{tracked} belongs to another installation: {owner}.")
+        elif job.environment.provider.capabilities.shared:
+            refusals.append(f"{tracked} exists, and this environment did not create it.")
+    if refusals:
+        raise Failure(
+            "\n".join(refusals),
+            f"Set `adopt: true` on the component {job.component.name} to take it over.",
+        )
+
+
+def release_of(obj: Obj) -> str:
+    """`NAMESPACE/NAME` of the Helm release that an object belongs to, or nothing."""
+    annotations = annotations_of(obj)
+    if name := annotations.get("meta.helm.sh/release-name"):
+        return f"{annotations.get('meta.helm.sh/release-namespace')}/{name}"
+    return ""
+
+
+def _is_ours(job: Job, live: Obj) -> bool:
+    state = job.environment.state
+    managers = [entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])]
+    environment = job.manager.removesuffix(job.component.name)
+    return (
+        any(manager.startswith(environment) for manager in managers)
+        or state.created.get(track(live).key) == live["metadata"]["uid"]
+        or release_of(live) in {record.release for record in state.components.values()} - {""}
+    )
+
+
+def _other_owner(desired: Obj, live: Obj) -> str:
+    owner, release = labels_of(live).get(MANAGED_BY), release_of(live)
+    if not owner or (owner == labels_of(desired).get(MANAGED_BY) and not release):
+        return ""
+    return f"{MANAGED_BY}={owner}" + (f", release {release}" if release else "")

@@ -1,0 +1,73 @@
+"""The changes that devenv makes to a component's objects on their way to the cluster."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from devenv.environment import stand_in
+from devenv.environment.job import Job
+from devenv.kube.objects import Obj, labels_of
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    """Its fields count among a component's inputs: when one changes, it is installed again."""
+
+    labels: dict[str, str]
+    images: dict[str, str]
+    stand_ins: list[stand_in.StandIn]
+
+    @classmethod
+    def of(cls, job: Job) -> "Rewriter":
+        environment = job.environment
+        waits_for = _ancestors(job.component.name, environment.plan.prerequisites)
+        built = {
+            c.image.name for c in environment.plan.components if c.image and c.name in waits_for
+        }
+        images = {name: image for name, image in environment.images.items() if name in built}
+        return cls(job.component.labels, images, stand_in.planned(environment))
+
+    def rewrite(self, objects: list[Obj]) -> list[Obj]:
+        """Objects that need no change come back as they are; the others are copies."""
+        return stand_in.make_way(self.stand_ins, [self._rewrite(obj) for obj in objects])
+
+    def _rewrite(self, obj: Obj) -> Obj:
+        if self.labels:
+            obj = obj | {"metadata": obj["metadata"] | {"labels": labels_of(obj) | self.labels}}
+        if self.images and any(map(self._built_image, _containers(obj))):
+            obj = copy.deepcopy(obj)
+            for container in filter(self._built_image, _containers(obj)):
+                # The image is on the nodes, and in no registry.
+                container.update(image=self._built_image(container), imagePullPolicy="IfNotPresent")
+        return obj
+
+    def _built_image(self, container: Obj) -> str | None:
+        """What replaces a container's image, if that is one of ours under any tag."""
+        folder, slash, last = container["image"].partition("@")[0].rpartition("/")
+        return self.images.get(folder + slash + last.partition(":")[0])
+
+
+def _containers(value: Any) -> Iterator[Obj]:
+    """Wherever they are: custom resources hold pod templates too."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _containers(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in ("containers", "initContainers") and isinstance(item, list):
+                yield from (
+                    c for c in item if isinstance(c, dict) and isinstance(c.get("image"), str)
+                )
+            else:
+                yield from _containers(item)
+
+
+def _ancestors(name: str, prerequisites: dict[str, list[str]]) -> set[str]:
+    found: set[str] = set()
+    unvisited = list(prerequisites.get(name, prerequisites))  # a scenario's install follows all
+    while unvisited:
+        if (other := unvisited.pop()) not in found:
+            found.add(other)
+            unvisited += prerequisites[other]
+    return found

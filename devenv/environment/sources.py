@@ -1,0 +1,114 @@
+"""From files, folders, globs, URLs and kustomizations to the text of manifests."""
+
+import fnmatch
+import glob
+import json
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+
+from devenv.concurrency import each
+from devenv.errors import BadInput, Failure
+from devenv.host import commands
+from devenv.spec.documents import MAX_BYTES, read_file, shown, within_limit
+
+SUFFIXES = (".yaml", ".yml", ".json")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+URL_SECONDS = 60
+
+
+class Text(NamedTuple):
+    origin: str
+    content: bytes
+
+
+async def read(
+    sources: Sequence[Any],
+    folder: Path,
+    kubectl: Callable[[], Awaitable[Path]],
+    exclude: Sequence[str] = (),
+) -> list[Text]:
+    """`kubectl` is asked for only if there is a kustomization to build."""
+
+    async def load(source: Any) -> Text:
+        if isinstance(source, dict):
+            return Text("an object written in place", json.dumps(source).encode())
+        if isinstance(source, str):
+            return await anyio.to_thread.run_sync(_download, source, abandon_on_cancel=True)
+        if source.is_dir():
+            built = await commands.output([await kubectl(), "kustomize", source], error=BadInput)
+            return Text(f"kustomize {shown(source)}", built.encode())
+        return Text(shown(source), read_file(source))
+
+    return await each(load, expand(sources, folder, exclude))
+
+
+def expand(sources: Sequence[Any], folder: Path, exclude: Sequence[str] = ()) -> list[Any]:
+    """Objects and URLs as they are, and a Path for each file and each kustomization's folder."""
+    expanded: list[Any] = []
+    seen: set[Path] = set()
+    for source in sources:
+        if isinstance(source, dict) or source.startswith(("http://", "https://")):
+            expanded.append(source)
+            continue
+        found = [path for match in _matches(source, folder) for path in _manifests_in(match)]
+        if not found:
+            raise BadInput(f"{source} holds no .yaml, .yml or .json file.", "Correct the path.")
+        kept = [path for path in dict.fromkeys(found) if not _is_excluded(path, folder, exclude)]
+        expanded += [path for path in kept if path not in seen]
+        seen.update(kept)
+    if sources and not expanded:
+        raise BadInput(f"exclude leaves nothing of {', '.join(sources)}.", "Narrow its patterns.")
+    return expanded
+
+
+def _matches(source: str, folder: Path) -> list[Path]:
+    if (path := folder / Path(source).expanduser()).exists():
+        return [path.resolve()]
+    matches = sorted(glob.glob(source, root_dir=folder, recursive=True))  # noqa: PTH207
+    if not matches:
+        raise BadInput(
+            f"{source} matches nothing in {folder}.",
+            "Correct it. Paths are relative to the file that names them.",
+        )
+    paths = [(folder / match).resolve() for match in matches]
+    return [path for path in paths if path.is_dir() or path.suffix.lower() in SUFFIXES]
+
+
+def _manifests_in(path: Path) -> Iterator[Path]:
+    if path.name in KUSTOMIZATIONS:
+        yield path.parent
+    elif not path.is_dir() or any((path / name).is_file() for name in KUSTOMIZATIONS):
+        yield path
+    else:
+        for child in sorted(path.iterdir()):
+            is_folder = child.is_dir() and not child.is_symlink()  # a link could lead in a circle
+            if not child.name.startswith(".") and (is_folder or child.suffix.lower() in SUFFIXES):
+                yield from _manifests_in(child)
+
+
+def _is_excluded(path: Path, folder: Path, patterns: Sequence[str]) -> bool:
+    """A pattern matches the end of a path, or of a folder around it that is below `folder`."""
+    candidates = [str(each) for each in (path, *path.parents) if not folder.is_relative_to(each)]
+    return any(
+        path.match(pattern) or fnmatch.filter(candidates, f"{glob.escape(str(folder))}/{pattern}")
+        for pattern in (str(Path(pattern)) for pattern in patterns)
+    )
+
+
+def _download(url: str) -> Text:
+    import urllib.request
+    from http.client import HTTPException
+
+    parts = urlsplit(url)
+    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # no credentials
+    is_local = parts.hostname in ("127.0.0.1", "::1", "localhost")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
+    try:
+        with opener.open(url, timeout=URL_SECONDS) as response:
+            return Text(origin, within_limit(response.read(MAX_BYTES + 1), origin))
+    except (OSError, HTTPException, ValueError) as error:
+        raise Failure(f"cannot fetch {origin}: {error}") from error

@@ -1,0 +1,124 @@
+"""What runs, and how healthy it is. It imports little, to answer about as fast as kubectl."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from typing import Any
+
+from devenv.environment.checks import rollout
+from devenv.environment.state import Record, State, Tracked
+from devenv.host.daemons import Daemon
+from devenv.host.workspace import Workspace
+from devenv.kube.objects import name_of
+
+PROBE_SECONDS = 5
+GOOD = ("ready", "running", "unverified")
+
+
+@dataclass
+class Health:
+    name: str
+    state: str
+    detail: str = ""
+    exit_code: int | None = None
+    last_lines: str = ""
+
+    def to_json(self) -> dict[str, Any]:
+        ending = {"exitCode": self.exit_code, "lastLines": self.last_lines.splitlines()}
+        return {"name": self.name, "state": self.state, "detail": self.detail, **ending}
+
+
+@dataclass
+class Status:
+    workspace: Workspace
+    state: State
+    cluster: list[Health]
+    components: list[Health]
+
+    @property
+    def is_healthy(self) -> bool:
+        return all(health.state in GOOD for health in (*self.cluster, *self.components))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.workspace.name,
+            "provider": self.state.provider,
+            "kubeconfig": str(self.workspace.kubeconfig),
+            "file": self.state.file,
+            "healthy": self.is_healthy,
+            "ports": self.state.ports,
+            "cluster": [health.to_json() for health in self.cluster],
+            "components": [health.to_json() for health in self.components],
+        }
+
+
+def status(workspace: Workspace) -> Status:
+    state = State.load(workspace)
+    readiness = _Query(workspace, "/readyz")
+    paths = {_list_path(w) for record in state.components.values() for w in _workloads(record)}
+    workloads = {path: _Query(workspace, path) for path in paths}
+    servers = [_of_daemon(d) for d in workspace.daemons() if d.folder.parent == workspace.servers]
+    is_ready, answer = readiness.answer()
+    api = Health("api", "ready") if is_ready else Health("api", "failed", answer)
+    live = {path: query.answer() for path, query in workloads.items()}
+    items = {path: json.loads(text)["items"] for path, (is_read, text) in live.items() if is_read}
+    components = [
+        _of_component(workspace, name, record, items if is_ready else None)
+        for name, record in state.components.items()
+    ]
+    return Status(workspace, state, [api, *servers], components)
+
+
+class _Query:
+    """A read through kubectl, which starts faster than our own client. Several run at once."""
+
+    def __init__(self, workspace: Workspace, path: str) -> None:
+        command = ["kubectl", "get", "--raw", path, f"--request-timeout={PROBE_SECONDS}s"]
+        self._process = None
+        if workspace.kubeconfig.exists() and (workspace.bin / "kubectl").exists():
+            self._process = subprocess.Popen(
+                command,
+                env=workspace.environ(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+
+    def answer(self) -> tuple[bool, str]:
+        if self._process is None:
+            return False, "its kubeconfig or its kubectl is missing"
+        output, error = self._process.communicate()
+        return (False, error.strip()) if self._process.returncode else (True, output)
+
+
+def _workloads(record: Record) -> list[Tracked]:
+    """Those that keep running, as a Job does not."""
+    kinds = rollout.KINDS - {("batch/v1", "Job")}
+    return [each for each in record.objects if (each.api_version, each.kind) in kinds]
+
+
+def _list_path(workload: Tracked) -> str:
+    return f"/apis/apps/v1/namespaces/{workload.namespace}/{workload.kind.lower()}s"
+
+
+def _of_daemon(daemon: Daemon) -> Health:
+    if daemon.is_running():
+        return Health(daemon.name, "running")
+    return Health(daemon.name, "failed", daemon.ending(), daemon.exit_code(), daemon.tail(5))
+
+
+def _of_component(
+    workspace: Workspace, name: str, record: Record, items: dict[str, Any] | None
+) -> Health:
+    state = "ready" if record.state == "unchanged" else record.state
+    daemon = Daemon(workspace.processes / name)
+    if record.kind == "process" and daemon.folder.exists():
+        return Health(name, state, "running") if daemon.is_running() else _of_daemon(daemon)
+    if items is None:
+        return Health(name, "unknown", "the cluster does not answer")
+    for workload in _workloads(record) if state in GOOD else []:
+        listed = items.get(_list_path(workload), [])
+        found = [obj | {"kind": workload.kind} for obj in listed if name_of(obj) == workload.name]
+        if problem := rollout.shortfall(found[0]) if found else "is missing":
+            return Health(name, "degraded", f"{workload} {problem}")
+    return Health(name, state)

@@ -1,0 +1,178 @@
+"""Creating, resuming or updating an environment."""
+
+import json
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from anyio.abc import TaskStatus
+
+from devenv.concurrency import each, task_group
+from devenv.environment import down, locating
+from devenv.environment.components.process import PortTaken
+from devenv.environment.environment import Environment
+from devenv.environment.installing import install_all
+from devenv.environment.report import ComponentResult, Report
+from devenv.environment.retiring import retire_components
+from devenv.environment.state import State
+from devenv.errors import BadInput
+from devenv.events import Emit, Finished, Notice
+from devenv.host import locks, ports, toolchain
+from devenv.host.stopping import stop
+from devenv.host.workspace import Workspace
+from devenv.kube.client import connect
+from devenv.kube.difference import field_changes
+from devenv.providers.base import CLUSTER
+from devenv.providers.registry import provider_class, providers_in
+from devenv.spec.blueprint import Blueprint, Plan, check_overrides_apply
+
+PORT_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """What the user has allowed `up` to destroy."""
+
+    recreate: bool = False
+    prune_data: bool = False
+
+
+async def up(
+    blueprint: Blueprint, name: str | None, permissions: Permissions, emit: Emit
+) -> Report:
+    async with (
+        claimed(blueprint, name, emit) as (workspace, state),
+        running(workspace, state, blueprint, emit, permissions) as (_, report),
+    ):
+        return report
+
+
+@asynccontextmanager
+async def claimed(
+    blueprint: Blueprint, name: str | None, emit: Emit
+) -> AsyncIterator[tuple[Workspace, State]]:
+    """The file's environment, locked against other commands that change it."""
+    check_overrides_apply(blueprint.overrides, [blueprint.preview()])
+    file, declared_name = blueprint.file, str(blueprint.body["name"])
+    while True:
+        workspace = locating.workspace_for(file, declared_name, name)
+        async with locks.hold(workspace.folder, lambda: emit(down.waiting_for_lock())):
+            state = State.load(workspace)
+            if not locating.is_open_to(state, file):
+                continue  # another checkout took the name while this one waited
+            state.file, state.declared_name = str(file), declared_name
+            state.is_default = name in (None, declared_name)
+            yield workspace, state
+            return
+
+
+@asynccontextmanager
+async def running(
+    workspace: Workspace,
+    state: State,
+    blueprint: Blueprint,
+    emit: Emit,
+    permissions: Permissions = Permissions(),
+) -> AsyncIterator[tuple[Environment, Report]]:
+    """Bring up a workspace that the caller has locked, and lend the live environment.
+
+    A component's failure is in the report. A cluster's is raised.
+    """
+    began = time.monotonic()
+    async with AsyncExitStack() as connection:
+        try:
+            plan = _plan(blueprint, workspace, state)
+            provider = provider_class(plan.cluster.provider)(workspace, emit)
+            environment = Environment(
+                workspace, state, plan, provider, emit, permissions.prune_data
+            )
+            await _clear_the_way(environment, permissions)
+            async with task_group() as tasks:
+                tasks.start_soon(_link_tools, environment)
+                tasks.start_soon(_start_cluster, environment, connection)
+                results = await _converge(environment, blueprint)
+        except BaseException:
+            await down.remove_if_hollow(workspace)
+            raise
+        environment.save()
+        is_simulated = not provider.capabilities.containers
+        seconds = time.monotonic() - began
+        identity = (workspace.name, provider.name, workspace.kubeconfig)
+        yield environment, Report(*identity, is_simulated, seconds, state.ports, results)
+
+
+def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
+    def port(name: str) -> int:
+        while name not in state.ports:
+            if (candidate := ports.free_port()) not in state.ports.values():
+                state.ports[name] = candidate
+        return state.ports[name]
+
+    return blueprint.plan(workspace.name, port)
+
+
+async def _clear_the_way(environment: Environment, permissions: Permissions) -> None:
+    """End what an interrupted command left, and deal with a cluster that no longer fits."""
+    workspace, state, provider = environment.workspace, environment.state, environment.provider
+    if workspace.scratch.exists():
+        await stop(workspace.scratch)
+        shutil.rmtree(workspace.scratch)
+    wanted = {"provider": provider.name, **provider.definition(environment.plan.cluster)}
+    wanted = json.loads(json.dumps(wanted))  # as the state will hold it
+    present = [found.name for found in providers_in(workspace, environment.emit)]
+    if present and not permissions.recreate:
+        built = state.definition or wanted | {"provider": present[0]}  # all that a lost state tells
+        if changes := list(field_changes(built, wanted)):
+            raise BadInput(
+                "\n".join(["the cluster's definition has changed:", *map(str, changes[:10])]),
+                "`devenv up --recreate` replaces the cluster, and all that is in it.",
+            )
+    else:
+        await down.dismantle(workspace, state, environment.emit)
+    state.provider, state.definition = provider.name, wanted
+    environment.save()
+
+
+async def _link_tools(environment: Environment) -> None:
+    cluster, folder = environment.plan.cluster, environment.workspace.bin
+    versions = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
+    paths = await each(
+        lambda tool: toolchain.find(tool, versions[tool], environment.emit), versions
+    )
+    folder.mkdir(exist_ok=True)
+    for tool, path in zip(versions, paths, strict=True):
+        if (link := folder / tool).resolve() != path.resolve():
+            link.unlink(missing_ok=True)
+            link.symlink_to(path)
+    environment.tools_found.set()
+
+
+async def _start_cluster(environment: Environment, connection: AsyncExitStack) -> None:
+    began, emit = time.monotonic(), environment.emit
+
+    async def start(*, task_status: TaskStatus[None]) -> None:
+        cluster = environment.plan.cluster
+        is_changed = await environment.provider.start(cluster, task_status=task_status)
+        emit(Finished(CLUSTER, "ready" if is_changed else "unchanged", time.monotonic() - began))
+
+    async with task_group() as tasks:
+        await tasks.start(start)
+        client = connect(environment.workspace.kubeconfig, lambda text: emit(Notice(CLUSTER, text)))
+        environment.client = await connection.enter_async_context(client)
+        await environment.tools_found.wait()
+        environment.api_answers.set()
+
+
+async def _converge(environment: Environment, blueprint: Blueprint) -> list[ComponentResult]:
+    await retire_components(environment)
+    for _ in range(PORT_ATTEMPTS):
+        results = await install_all(environment)
+        taken = {result.error.name for result in results if isinstance(result.error, PortTaken)}
+        if not taken:
+            break
+        for name in taken:
+            del environment.state.ports[name]
+        environment.plan = _plan(blueprint, environment.workspace, environment.state)
+    return results

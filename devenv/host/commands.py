@@ -1,0 +1,71 @@
+"""Running a command to its end."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from devenv.errors import Breakage, DevenvError, Failure
+
+
+class Completed(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
+async def run(
+    command: Sequence[object],
+    *,
+    environ: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Completed:
+    """Run with no input. Cancelling ends the command's whole process group."""
+    # Files rather than pipes: a child that the command leaves running would hold a pipe open.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            process = await anyio.open_process(
+                [str(word) for word in command],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                env=environ,
+                cwd=cwd,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Breakage(f"cannot run {command[0]}: {error.strerror}") from error
+        try:
+            code = await process.wait()
+        finally:
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            with anyio.CancelScope(shield=True):
+                await process.aclose()
+        stdout.seek(0)
+        stderr.seek(0)
+        return Completed(code, *(file.read().decode(errors="replace") for file in (stdout, stderr)))
+
+
+async def output(
+    command: Sequence[object],
+    *,
+    environ: Mapping[str, str] | None = None,
+    error: type[DevenvError] = Failure,
+    pass_fds: Sequence[int] = (),
+) -> str:
+    """What a command prints. If it fails, `error` is raised with its own explanation."""
+    code, stdout, stderr = await run(command, environ=environ, pass_fds=pass_fds)
+    if code:
+        name = " ".join([Path(str(command[0])).name, *map(str, command[1:2])])
+        raise error(f"{name} failed: {(stderr.strip() or stdout.strip()).removeprefix('Error: ')}")
+    return stdout

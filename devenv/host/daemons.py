@@ -1,0 +1,98 @@
+"""Processes that keep running after devenv returns.
+
+No process id is ever recorded, so none can come to mean another program. A daemon is running
+while its keeper holds a lock, and its processes are those that carry its mark in their environment.
+"""
+
+import fcntl
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from devenv.host import locks
+
+MARK = "DEVENV_PROCESS"
+KEEPER = Path(__file__).with_name("keeper.py")
+
+
+@dataclass(frozen=True)
+class Daemon:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    def is_running(self) -> bool:
+        return locks.is_held(self.folder)
+
+    def start(self, command: Sequence[object], cwd: Path, environ: Mapping[str, str]) -> int:
+        """Start it, having stopped it first. Returns the log's offset where this run begins."""
+        import subprocess
+
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self.folder / "exit").unlink(missing_ok=True)
+        self.log.touch()
+        offset = self.log.stat().st_size
+        keeper = [sys.executable, "-I", "-S", KEEPER, self.log, self.folder / "exit"]
+        lock = os.open(self.folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # The shell returns at once, so the keeper is nobody's child to reap.
+            subprocess.run(
+                ["/bin/sh", "-c", '"$@" &', "sh", *map(str, [*keeper, *command])],
+                cwd=cwd,
+                env={**environ, MARK: str(self.folder), "DEVENV_KEEPER_LOCK": str(lock)},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[lock],
+                start_new_session=True,
+                check=True,
+            )
+        finally:
+            os.close(lock)
+        return offset
+
+    async def vigil(self, error: type[Exception]) -> NoReturn:
+        """Wait for it to end, and then raise `error` with its last lines."""
+        import anyio
+
+        while self.is_running():
+            await anyio.sleep(0.05)  # a lock's release is nothing that an event loop can await
+        raise error(self.obituary())
+
+    def exit_code(self) -> int | None:
+        """Negative for a signal. None while it runs, or if its keeper was killed too."""
+        try:
+            return int((self.folder / "exit").read_text())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def ending(self) -> str:
+        """How a daemon that is not running came to its end."""
+        code = self.exit_code()
+        if code is None:
+            return "stopped"
+        if code < 0:
+            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with code {code}"
+
+    def output(self, offset: int = 0) -> str:
+        """The log from an offset on, or all of it if it has been rotated since."""
+        log = self.log.read_bytes() if self.log.exists() else b""
+        return log[offset if offset <= len(log) else 0 :].decode(errors="replace")
+
+    def tail(self, lines: int = 10) -> str:
+        return "\n".join(line[:400] for line in self.output().splitlines()[-lines:])
+
+    def obituary(self) -> str:
+        return f"{self.name} {self.ending()}. Its last lines:\n{self.tail() or '(none)'}"

@@ -1,0 +1,28 @@
+"""Digests that tell whether something has changed."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def digest(*values: object) -> str:
+    """Of bytes, or of anything that JSON can hold."""
+    total = hashlib.sha256()
+    for value in values:
+        if not isinstance(value, bytes):
+            value = json.dumps(value, sort_keys=True, default=str).encode()
+        total.update(b"%d:%b" % (len(value), value))
+    return total.hexdigest()[:32]
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """Of the names and contents of these files, and of all files in these folders."""
+    return digest(
+        [
+            (file.relative_to(path), digest(file.read_bytes()))
+            for path in paths
+            for file in sorted([path, *path.rglob("*")])
+            if file.is_file() and not {"__pycache__", ".git"} & set(file.relative_to(path).parts)
+        ]
+    )

@@ -1,0 +1,38 @@
+"""Where devenv keeps things, and how it writes them."""
+
+import os
+from pathlib import Path
+
+
+def home() -> Path:
+    """The state of environments."""
+    return _user_folder("DEVENV_HOME", "user_state_path")
+
+
+def cache() -> Path:
+    """Tools and templates: whatever can be made again."""
+    return _user_folder("DEVENV_CACHE", "user_cache_path")
+
+
+def bundled() -> Path:
+    """The bundled environment and scenarios: inside the wheel, or at the top of a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "bundled" if (package / "bundled").is_dir() else package.parent
+
+
+def write_private(path: Path, content: str | bytes) -> Path:
+    """Replace a file in one step with one that only its owner can read."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+    return draft.replace(path)
+
+
+def _user_folder(variable: str, platform_default: str) -> Path:
+    if chosen := os.environ.get(variable):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs
+
+    folder: Path = getattr(platformdirs, platform_default)("kind-devenv")
+    return folder.resolve()

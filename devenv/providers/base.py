@@ -1,0 +1,55 @@
+"""All that the rest of devenv knows of a provider."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from anyio.abc import TaskStatus
+
+from devenv.errors import BadInput
+from devenv.events import Emit
+from devenv.host.workspace import Workspace
+from devenv.spec.environment import Cluster
+
+CLUSTER = "cluster"  # the subject of a provider's events
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    containers: bool  # pods really run
+    shared: bool  # others use the cluster, and it outlives the environment
+
+
+class Provider(ABC):
+    name: ClassVar[str]
+    capabilities: ClassVar[Capabilities]
+
+    def __init__(self, workspace: Workspace, emit: Emit) -> None:
+        self.workspace = workspace
+        self.emit = emit
+
+    @property
+    def folder(self) -> Path:
+        """The provider's own files. It exists for exactly as long as there is something to undo."""
+        return self.workspace.folder / self.name
+
+    @abstractmethod
+    def definition(self, cluster: Cluster) -> dict[str, Any]:
+        """The settings that only a new cluster can change. Refuses those it cannot honour."""
+
+    @abstractmethod
+    async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
+        """Create or resume the cluster, and write the workspace's kubeconfig.
+
+        Calls `task_status.started()` as soon as the API answers, and returns once the whole
+        cluster is ready: False if it already was. A creation that fails is rolled back.
+        """
+
+    @abstractmethod
+    async def destroy(self) -> None:
+        """Remove the cluster and `folder`, from whatever state they are in."""
+
+    async def load_image(self, reference: str) -> bool:
+        """Make a local Docker image available to the nodes. False if it already was."""
+        raise BadInput(f"the {self.name} provider cannot load images.")

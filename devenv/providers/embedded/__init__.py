@@ -1,0 +1,1 @@
+"""Real control-plane binaries as host processes, and a simulated kubelet."""

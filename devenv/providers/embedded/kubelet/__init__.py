@@ -1,0 +1,6 @@
+"""The one simulated part of an embedded cluster. It runs no container."""
+
+# What it agrees on with the servers around it. Paths are relative to the provider's folder.
+NODES_FILE = "nodes.json"
+EGRESS_SOCKET = "egress.sock"
+NODE_GRACE_SECONDS = 300

@@ -1,0 +1,45 @@
+"""A cached copy of a store in which the API server has already made its first objects.
+
+The hooks that make RBAC roles and priority classes each sleep for a second before they begin.
+On a store that holds their objects, the API can be used without waiting for them.
+"""
+
+import shutil
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from devenv.host import folders
+from devenv.host.digests import digest
+
+
+def location(binaries: Sequence[Path]) -> Path:
+    identity = [(binary, binary.stat().st_size, binary.stat().st_mtime) for binary in binaries]
+    return folders.cache() / "templates" / digest(identity) / "store.zip"
+
+
+def save(store: Path, template: Path) -> None:
+    """From the store of an etcd that has stopped."""
+    draft = template.with_suffix(".draft")
+    with zipfile.ZipFile(draft, "w") as archive:
+        for file in [store / "member" / "snap" / "db", *store.glob("member/wal/*.wal")]:
+            content = file.read_bytes()
+            if file.suffix == ".wal":  # nearly all of its 64 MB is zeros, kept for later records
+                content = content[: (len(content.rstrip(b"\0")) // 4096 + 2) * 4096]
+            archive.writestr(str(file.relative_to(store)), content)
+    draft.replace(template)
+
+
+def restore(template: Path, store: Path) -> bool:
+    """False if the template is missing or damaged."""
+    draft = store.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(mode=0o700)
+    try:
+        with zipfile.ZipFile(template) as archive:
+            archive.extractall(draft)
+    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError):
+        return False
+    draft.rename(store)
+    return True

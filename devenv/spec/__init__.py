@@ -1,0 +1,1 @@
+"""The environment and scenario file formats, and YAML as kubectl reads it."""

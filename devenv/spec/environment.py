@@ -1,0 +1,157 @@
+"""The environment file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
+from devenv.spec.fields import (
+    AnyCase,
+    Data,
+    LocalPath,
+    Model,
+    Name,
+    Names,
+    OneOrMore,
+    Regex,
+    Sources,
+    Text,
+    Timeout,
+    Version,
+    matching,
+)
+
+ProviderName = Annotated[Literal["kind", "embedded", "existing"], AnyCase]
+Policy = Annotated[Literal["strict", "best-effort"], AnyCase]
+Namespace = Annotated[str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+TAINT = r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)"
+Taint = Annotated[str, matching(TAINT, "KEY[=VALUE]:EFFECT, such as example.io/new=yes:NoSchedule")]
+Paths = Annotated[list[LocalPath], OneOrMore]
+
+
+class NodeGroup(Model):
+    role: Annotated[Literal["control-plane", "worker"], AnyCase] = "worker"
+    count: Annotated[int, Field(ge=0, le=5000)] = 1
+    labels: dict[str, Text] = Field(default_factory=dict)
+    taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
+
+
+class Cluster(Model):
+    provider: ProviderName = "kind"
+    kubernetes_version: Version = DEFAULT_KUBERNETES
+    helm_version: Version = DEFAULT_HELM
+    nodes: list[NodeGroup] | None = None
+    kind_config: LocalPath | None = None
+    node_image: str | None = None
+    context: Text | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.nodes is not None and self.kind_config:
+            raise ValueError("give either nodes or kindConfig; a kind file lists its own nodes")
+        if self.nodes is not None and not any(
+            group.role == "control-plane" and group.count for group in self.nodes
+        ):
+            raise ValueError("nodes needs an entry with `role: control-plane`")
+        return self
+
+
+class CrdWait(Model):
+    policy: Policy = "strict"
+    timeout: Timeout = 60
+
+
+class ComponentCrdWait(Model):
+    policy: Policy | None = None
+    timeout: Timeout | None = None
+    crds: Annotated[
+        list[Annotated[str, matching(r"[a-z0-9-]+(\.[a-z0-9-]+)+", "PLURAL.GROUP in lower case")]],
+        OneOrMore,
+    ] = Field(default_factory=list)
+
+
+class Helm(Model):
+    chart: str
+    repo: str | None = None
+    version: Text | None = None
+    release: Annotated[str, matching(r"[a-z0-9][a-z0-9.-]{0,52}", "a Helm release name")] = ""
+    namespace: Namespace = "default"
+    values: Data = Field(default_factory=dict)
+    values_files: Paths = Field(default_factory=list)
+
+
+class Image(Model):
+    name: Annotated[str, matching(r"[a-z0-9][\w.:/-]*", "an image name, without a tag")]
+    context: LocalPath = Field(Path(), validate_default=True)
+    dockerfile: LocalPath | None = None
+    build_args: dict[str, Text] = Field(default_factory=dict)
+    target: str | None = None
+
+
+class Ready(Model):
+    http: Annotated[str, matching(r"https?://\S+", "an http:// or https:// address")] | None = None
+    tcp: Port | None = None
+    log: Regex | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.one_of("http", "tcp", "log")
+        return self
+
+
+class Process(Model):
+    command: Annotated[list[Text], Field(min_length=1)]
+    env: dict[str, Text] = Field(default_factory=dict)
+    stands_in_for: (
+        Annotated[str, matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/DEPLOYMENT")] | None
+    ) = None
+    webhook_port: Port | None = None
+    ready: Ready | None = None
+    watch: Paths = Field(default_factory=list)
+
+
+class Component(Model):
+    name: Name
+    manifests: Sources | None = None
+    helm: Helm | None = None
+    image: Image | None = None
+    process: Process | None = None
+    exclude: Names = Field(default_factory=list)
+    labels: dict[str, Text] = Field(default_factory=dict)
+    namespace: Namespace | None = None
+    needs: Names | None = None
+    profiles: Names = Field(default_factory=list)
+    providers: Annotated[list[ProviderName], OneOrMore] = Field(default_factory=list)
+    crd_wait: ComponentCrdWait = Field(default_factory=ComponentCrdWait)
+    wait: bool = True
+    timeout: Timeout | None = None
+    adopt: bool = False
+
+    @property
+    def kind(self) -> str:
+        return self.one_of("manifests", "helm", "image", "process")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind != "manifests" and (self.exclude or self.namespace):
+            raise ValueError("exclude and namespace go with manifests; a chart has helm.namespace")
+        if self.labels and self.kind in ("image", "process"):
+            raise ValueError("labels go with manifests or helm")
+        return self
+
+
+class EnvironmentBody(Model):
+    """What a scenario may also write in place."""
+
+    vars: dict[str, Any] = Field(default_factory=dict)
+    cluster: Cluster = Field(default_factory=Cluster)
+    crd_wait: CrdWait = Field(default_factory=CrdWait)
+    components: list[Component] = Field(default_factory=list)
+
+
+class EnvironmentFile(EnvironmentBody):
+    api_version: Literal["devenv/v1"]
+    kind: Literal["Environment"]
+    name: Name

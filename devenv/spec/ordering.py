@@ -1,0 +1,36 @@
+"""Which components wait for which."""
+
+import graphlib
+from collections.abc import Mapping, Sequence
+
+Needs = Mapping[str, Sequence[str] | None]  # in the file's order; None where `needs` is left out
+
+
+def prerequisites(needs: Needs) -> dict[str, list[str]]:
+    """Without `needs`, a component waits for all that stand above it."""
+    waits: dict[str, list[str]] = {}
+    above: list[str] = []  # those that the last such component does not already wait for
+    for name, named in needs.items():
+        waits[name] = list(above if named is None else named)
+        above = [name] if named is None else [*above, name]
+    return waits
+
+
+def cycle(needs: Needs) -> list[str]:
+    """Components of which each waits for the next, the last being the first; or nothing."""
+    try:
+        graphlib.TopologicalSorter(prerequisites(needs)).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def among(needs: Needs, enabled: Sequence[str]) -> dict[str, list[str]]:
+    """The prerequisites of the enabled components. One that is switched off counts as met."""
+    return prerequisites(
+        {
+            name: None if named is None else [other for other in named if other in enabled]
+            for name, named in needs.items()
+            if name in enabled
+        }
+    )

@@ -1,0 +1,39 @@
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import settings
+
+from tests.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@contextmanager
+def _project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home"))
+    try:
+        yield project
+    finally:
+        if any(project.home.glob("environments/*")):
+            project.run("down", "--all")
+    assert project.processes() == []
+
+
+@pytest.fixture
+def project(tmp_path_factory):
+    """An empty folder with its own DEVENV_HOME. Whatever is up there is removed afterwards."""
+    with _project(tmp_path_factory) as project:
+        yield project
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """One project, and so one cluster, for all the tests of a module."""
+    with _project(tmp_path_factory) as project:
+        yield project

@@ -1,0 +1,78 @@
+"""A user's folder, and devenv run in it as the user would run it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import yaml
+
+DEVENV = Path(sys.executable).with_name("devenv")
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@dataclass
+class Project:
+    folder: Path
+    home: Path
+    environ: dict = field(default_factory=dict)
+
+    def write(self, path, *documents):
+        """Each document is YAML text, or a value to dump."""
+        file = self.folder / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        texts = (textwrap.dedent(d) if isinstance(d, str) else yaml.dump(d) for d in documents)
+        file.write_text("---\n".join(texts))
+        return file
+
+    def environment(self, *components, name="test", **fields):
+        """Write devenv.yaml, on the embedded provider unless `cluster` says otherwise."""
+        header = {"apiVersion": "devenv/v1", "kind": "Environment", "name": name}
+        body = {"cluster": {"provider": "embedded"}, "components": list(components), **fields}
+        return self.write("devenv.yaml", header | body)
+
+    def start(self, *arguments, **options):
+        return subprocess.Popen(
+            [DEVENV, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | {"DEVENV_HOME": str(self.home)} | self.environ,
+            text=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options,
+        )
+
+    def run(self, *arguments, code=0, input=""):
+        """Run a command and check its exit code, unless `code` is None."""
+        with self.start(*arguments) as process:
+            try:
+                stdout, stderr = process.communicate(input, timeout=900)
+            finally:
+                process.kill()
+        assert "Traceback (most recent call last)" not in stderr, stderr
+        assert code in (None, process.returncode), f"exit {process.returncode}\n{stdout}{stderr}"
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.run(*arguments, "-o", "json", code=code).stdout)
+
+    def up(self, *arguments, code=0):
+        """The result of each component, by name."""
+        return {each["name"]: each for each in self.json("up", *arguments, code=code)["components"]}
+
+    def kubectl(self, *arguments, **options):
+        return self.run("exec", "--", "kubectl", *arguments, **options).stdout
+
+    def get(self, *arguments):
+        """What `kubectl get` finds, or None."""
+        return json.loads(self.kubectl("get", *arguments, "-ojson", "--ignore-not-found") or "null")
+
+    def processes(self):
+        """Every live process that devenv started for this project's home."""
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("DEVENV_PROCESS", "").startswith(str(self.home))
+        ]
