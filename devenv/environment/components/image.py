@@ -1,7 +1,60 @@
-"""The `image` component."""
+"""The `image` component: built with Docker, tagged by its content, and loaded into the nodes."""
+
+import secrets
+from contextlib import suppress
 
 from devenv.environment.job import Installed, Job
+from devenv.errors import BadInput, Breakage, Failure
+from devenv.host import commands, docker
+from devenv.spec.documents import shown
+from devenv.spec.environment import Image
+
+LAST_LINES = 20
 
 
 async def install(job: Job) -> Installed:
-    raise NotImplementedError
+    image, provider = job.component.image, job.environment.provider
+    assert image
+    if provider.capabilities.shared:
+        raise BadInput(
+            f"devenv cannot put the image {image.name} on the nodes of an existing cluster.",
+            "Push it to a registry that the cluster can pull from, name it in your values or"
+            " manifests, and give this component `providers: [kind]`.",
+        )
+    job.working(f"building {image.name}")
+    reference, previous = await _build(job, image), job.record.image
+    job.working(f"loading {reference}")
+    is_loaded = await provider.load_image(reference)
+    job.record.image = reference
+    if previous not in ("", reference):
+        with suppress(Breakage):  # it is gone already, or a container uses it
+            await docker.call(lambda client: client.image.remove(previous))
+    return Installed(changed=is_loaded or reference != previous)
+
+
+async def _build(job: Job, image: Image) -> str:
+    """The builder's cache decides what has changed: it alone knows all that a build reads."""
+    dockerfile = image.dockerfile or image.context / "Dockerfile"
+    if not image.context.is_dir():
+        raise BadInput(f"there is no folder {shown(image.context)}.", "Correct image.context.")
+    if not dockerfile.is_file():
+        raise BadInput(f"there is no file {shown(dockerfile)}.", "Correct image.dockerfile.")
+    draft = f"{image.name}:devenv-draft-{secrets.token_hex(4)}"
+    # `docker build` is buildx where that is installed, and the legacy builder elsewhere.
+    command = [
+        *("docker", "build", f"--file={dockerfile}", f"--tag={draft}", "--force-rm"),
+        *(f"--build-arg={name}={value}" for name, value in image.build_args.items()),
+        *([f"--target={image.target}"] if image.target else []),
+        image.context,
+    ]
+    # An attestation holds the time, so it would give each build a new id.
+    settings = {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1", "BUILDKIT_PROGRESS": "plain"}
+    built = await commands.run(command, environ=job.environment.workspace.task_environ() | settings)
+    if built.code:
+        lines = [line for line in (built.stdout + built.stderr).splitlines() if line.strip()]
+        raise Failure("\n".join([f"docker could not build {image.name}:", *lines[-LAST_LINES:]]))
+    image_id = await docker.call(lambda client: client.image.inspect(draft).id)
+    reference = f"{image.name}:devenv-{image_id.removeprefix('sha256:')[:16]}"
+    await docker.call(lambda client: client.image.tag(draft, reference))
+    await docker.call(lambda client: client.image.remove(draft))
+    return reference

@@ -14,7 +14,8 @@ from devenv.host.daemons import Daemon
 from devenv.host.stopping import stop
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition
-from devenv.providers.base import CLUSTER, Capabilities, Provider
+from devenv.providers import kind_config
+from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
 from devenv.providers.embedded import flags
 from devenv.providers.embedded.servers import BINARIES, SERVERS, START_SECONDS, Servers
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
@@ -69,7 +70,12 @@ class EmbeddedProvider(Provider):
         for folder in (self.workspace.servers, self.folder):
             shutil.rmtree(folder, ignore_errors=True)
 
+    async def host_address(self) -> HostAddress:
+        return HostAddress("127.0.0.1")
+
     def _topology(self, cluster: Cluster) -> Topology:
+        if cluster.kind_config:
+            return kind_config.simulated_topology(cluster.kind_config, cluster.kubernetes_version)
         return Topology.of(cluster.nodes)
 
     async def _servers(self, cluster: Cluster) -> Servers:

@@ -1,0 +1,1 @@
+"""A kind cluster on Docker. Everything in it is real."""

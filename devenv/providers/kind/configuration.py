@@ -1,0 +1,98 @@
+"""The configuration that kind is given."""
+
+import json
+import os
+import re
+
+from devenv.errors import BadInput
+from devenv.kube.objects import Obj
+from devenv.providers import kind_config
+from devenv.providers.topology import Node, Topology
+from devenv.spec.environment import Cluster
+
+# The images published with kind 0.31.0. A tag alone may be rebuilt for another release of kind.
+NODE_IMAGES = {
+    "1.35.0": "452d707d4862f52530247495d180205e029056831160e22870e37e3f6c1ac31f",
+    "1.34.3": "08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48",
+    "1.33.7": "d26ef333bdb2cbe9862a0f7c3803ecc7b4303d8cea8e814b481b09949d353040",
+    "1.32.11": "5fc52d52a7b9574015299724bd68f183702956aa4a2116ae75a63cb574b35af8",
+    "1.31.14": "6f86cf509dbb42767b6e79debc3f2c32e4ee01386f0489b3b2be24b0a55aac2b",
+}
+RESERVED_LABEL = re.compile(r"([^/]+\.)?(kubernetes|k8s)\.io/")
+
+
+def requested(cluster: Cluster) -> Obj:
+    """What the user asked for, as a kind file in which every node has a role and an image."""
+    if cluster.kind_config:
+        file = kind_config.read(cluster.kind_config)
+        config = file.model_dump(by_alias=True, exclude_defaults=True, exclude={"name"})
+    else:
+        config = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster"}
+        config["nodes"] = [_entry(node) for node in Topology.of(cluster.nodes).nodes]
+    chosen = os.environ.get("DEVENV_NODE_IMAGE") or cluster.node_image
+    for node in config["nodes"]:
+        node.setdefault("role", "control-plane")
+        node["image"] = chosen or node.get("image") or published_image(cluster.kubernetes_version)
+    return config
+
+
+def node_names(config: Obj, cluster_name: str) -> list[str]:
+    return list(Topology([Node(node["role"]) for node in config["nodes"]]).named(cluster_name))
+
+
+def late_labels(cluster: Cluster, cluster_name: str) -> dict[str, dict[str, str]]:
+    """By node, the labels in Kubernetes' own domains, most of which stop a kubelet starting."""
+    return {
+        name: reserved
+        for name, node in Topology.of(cluster.nodes).named(cluster_name).items()
+        if (reserved := {k: v for k, v in node.labels.items() if RESERVED_LABEL.match(k)})
+    }
+
+
+def completed(config: Obj, mark: str) -> Obj:
+    """With devenv's mark on each node, and its tuning first, so that the user's patches win."""
+    mount = {"hostPath": "/dev/null", "containerPath": mark, "readOnly": True}
+    return config | {
+        "nodes": [n | {"extraMounts": [*n.get("extraMounts", []), mount]} for n in config["nodes"]],
+        "kubeadmConfigPatches": [_tuning(config), *config.get("kubeadmConfigPatches", [])],
+    }
+
+
+def published_image(version: str) -> str:
+    for published, digest in NODE_IMAGES.items():
+        if f"{published}.".startswith(f"{version}."):
+            return f"kindest/node:v{published}@sha256:{digest}"
+    raise BadInput(
+        f"the pinned kind has no node image for Kubernetes {version}.",
+        f"Use one of {', '.join(NODE_IMAGES)}, or name an image in cluster.nodeImage.",
+    )
+
+
+def _entry(node: Node) -> Obj:
+    labels = {key: value for key, value in node.labels.items() if not RESERVED_LABEL.match(key)}
+    entry: Obj = {"role": node.role, "labels": labels}
+    if node.taints:
+        taints = ",".join(f"{t['key']}={t.get('value', '')}:{t['effect']}" for t in node.taints)
+        registration = {"kubeletExtraArgs": {"register-with-taints": taints}}
+        entry["kubeadmConfigPatches"] = [
+            json.dumps({"kind": kind, "nodeRegistration": registration})
+            for kind in ("InitConfiguration", "JoinConfiguration")
+        ]
+    return entry
+
+
+def _tuning(config: Obj) -> str:
+    # At its usual rate the controller manager signs the cluster's details too late for a worker's
+    # first attempt to join, and the second comes five seconds later.
+    manager = {"kube-api-qps": "500", "kube-api-burst": "1000"}
+    # After a restart, a lone control plane would wait for its own former lease to expire.
+    is_lone = sum(node["role"] == "control-plane" for node in config["nodes"]) == 1
+    election = {"leader-elect": "false"} if is_lone else {}
+    return json.dumps(
+        {
+            "apiVersion": "kubeadm.k8s.io/v1beta3",  # later versions take lists of arguments
+            "kind": "ClusterConfiguration",
+            "controllerManager": {"extraArgs": manager | election},
+            "scheduler": {"extraArgs": election},
+        }
+    )
