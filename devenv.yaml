@@ -3,8 +3,9 @@ apiVersion: devenv/v1
 kind: Environment
 name: node-readiness
 vars:
-  reenact: ""                    # known defects for the controller to re-enact, comma-separated
-  baseImage: python:3.13-slim    # of the controller's image
+  controller: ["${python}", -m, node_readiness]    # or the path of a binary with the same flags
+  flags: []                                        # more flags for the controller
+  baseImage: python:3.13-slim                      # of the controller's image
 cluster:
   provider: embedded
 components:
@@ -21,15 +22,13 @@ components:
       namespace: node-readiness-system
       values:
         image: {reference: "${image.node-readiness-controller}"}
-        extraArgs: ["--reenact=${reenact}"]
+        extraArgs: ${flags}
   - name: controller
     providers: [embedded, existing]
     process:
       command:
-        - ${python}
-        - -m
-        - node_readiness
+        - ${controller}
         - --health-probe-bind-address=127.0.0.1:${port.health}
-        - --reenact=${reenact}
+        - ${flags}
       standsInFor: node-readiness-system/node-readiness-controller-manager
       ready: {http: "http://127.0.0.1:${port.health}/readyz"}

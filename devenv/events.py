@@ -12,6 +12,7 @@ class Event:
 @dataclass(frozen=True)
 class Working(Event):
     activity: str
+    is_fleeting: bool = False  # worth a live row, but not a line in a log
 
 
 @dataclass(frozen=True)

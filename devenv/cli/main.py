@@ -21,6 +21,8 @@ COMMANDS = {
     "logs": "inspection",
     "kubeconfig": "inspection",
     "exec": "inspection",
+    "run": "scenarios",
+    "list": "scenarios",
     "snapshot": "snapshots",
     "diff": "snapshots",
 }

@@ -5,11 +5,23 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from devenv.cli import output
 from devenv.events import Downloading, Emit, Event, Finished, Notice, Working
 
 SUBJECT_WIDTH = 14
+
+
+@dataclass(frozen=True)
+class Told(Event):
+    """A subject has ended with a result, which is printed while others go on."""
+
+    lines: list[list[str]]
+
+    def print(self) -> None:
+        for parts in self.lines:
+            output.result(*parts)
 
 
 @contextmanager
@@ -39,9 +51,13 @@ class PlainLines:
         self._said: defaultdict[str, set[Event]] = defaultdict(set)  # since it last finished
 
     def show(self, event: Event) -> None:
+        if isinstance(event, Told):
+            self._said.pop(event.subject, None)
+            event.print()
+            return
         if isinstance(event, Downloading):
             event = Working(event.subject, f"downloading {event.total / 1e6:.0f} MB")
-        if event in self._said[event.subject]:
+        if event in self._said[event.subject] or (isinstance(event, Working) and event.is_fleeting):
             return
         self._said[event.subject].add(event)
         if isinstance(event, Finished):

@@ -16,6 +16,7 @@ from devenv.environment.environment import Environment
 from devenv.environment.installing import install_all
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.retiring import retire_components
+from devenv.environment.stand_in import takeover
 from devenv.environment.state import State
 from devenv.errors import BadInput
 from devenv.events import Emit, Finished, Notice
@@ -103,14 +104,16 @@ async def running(
         yield environment, Report(*identity, is_simulated, seconds, state.ports, results)
 
 
-def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
-    def port(name: str) -> int:
-        while name not in state.ports:
-            if (candidate := ports.free_port()) not in state.ports.values():
-                state.ports[name] = candidate
-        return state.ports[name]
+def port_of(state: State, name: str) -> int:
+    """`${port.NAME}`: chosen once, and then kept."""
+    while name not in state.ports:
+        if (candidate := ports.free_port()) not in state.ports.values():
+            state.ports[name] = candidate
+    return state.ports[name]
 
-    return blueprint.plan(workspace.name, port)
+
+def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
+    return blueprint.plan(workspace.name, lambda name: port_of(state, name))
 
 
 async def _clear_the_way(environment: Environment, permissions: Permissions) -> None:
@@ -162,6 +165,7 @@ async def _start_cluster(environment: Environment, connection: AsyncExitStack) -
         client = connect(environment.workspace.kubeconfig, lambda text: emit(Notice(CLUSTER, text)))
         environment.client = await connection.enter_async_context(client)
         await environment.tools_found.wait()
+        await takeover.prepare(environment)
         environment.api_answers.set()
 
 

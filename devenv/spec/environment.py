@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
 from devenv.spec.fields import (
@@ -101,8 +101,15 @@ class Ready(Model):
         return self
 
 
+def _spliced(words: Any) -> Any:
+    """A variable that holds a list gives a command several words, or none."""
+    if not isinstance(words, list):
+        return words
+    return [word for item in words for word in (item if isinstance(item, list) else [item])]
+
+
 class Process(Model):
-    command: Annotated[list[Text], Field(min_length=1)]
+    command: Annotated[list[Text], Field(min_length=1), BeforeValidator(_spliced)]
     env: dict[str, Text] = Field(default_factory=dict)
     stands_in_for: (
         Annotated[str, matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/DEPLOYMENT")] | None

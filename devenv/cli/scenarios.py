@@ -1,0 +1,130 @@
+"""`run` and `list`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from devenv.cli import options, output
+
+
+def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise click.BadParameter("write it as I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+@click.command()
+@click.argument("wanted", metavar="[NAME_OR_PATH]...", nargs=-1)
+@click.option("--variant", "variants", multiple=True, help="Run only this variant.")
+@click.option(
+    "-f", "--file", type=click.Path(path_type=Path), help="Use this environment file instead."
+)
+@options.together(options.provider, options.context, options.profiles, options.assignments)
+@click.option("--kubernetes-version", "kubernetes", multiple=True, help="Repeat it for a matrix.")
+@click.option("--helm-version", "helm", multiple=True, help="Repeat it for a matrix.")
+@click.option("--jobs", type=click.IntRange(1), help="How many at once. Default: half the cores.")
+@click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="Run one share of N.")
+@click.option("--repeat", type=click.IntRange(1), default=1, help="Run each this many times.")
+@click.option("--keep", is_flag=True, help="Leave each cluster running.")
+@click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML.")
+@click.option(
+    "--artifacts",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="Save every run's evidence here. Without it, unexpected ones go to devenv-artifacts.",
+)
+@click.option("--bisect", is_flag=True, help="Exit as `git bisect run` expects.")
+@click.option("--allow-existing", is_flag=True, help="Let scenarios loose on an existing cluster.")
+@options.together(options.output, options.verbose)
+def run(
+    wanted: tuple[str, ...],
+    variants: tuple[str, ...],
+    file: Path | None,
+    kubernetes: tuple[str, ...],
+    helm: tuple[str, ...],
+    shard: tuple[int, int],
+    junit: Path | None,
+    bisect: bool,
+    as_json: bool,
+    **rest: Any,
+) -> int:
+    """Run scenarios, each on a pristine cluster.
+
+    With no argument: all under ./scenarios, else the bundled ones.
+
+    \b
+    devenv run taint-effect-orphan
+    devenv run repro.yaml --kubernetes-version 1.31 --kubernetes-version 1.34
+    devenv run --shard 1/4 --junit report.xml
+    git bisect run devenv run repro.yaml --bisect
+    """
+    from dataclasses import fields
+
+    from devenv.cli import running, stories
+    from devenv.environment import locating
+    from devenv.errors import DevenvError
+    from devenv.scenario import catalog, runner
+    from devenv.scenario.reports import junit as junit_report
+    from devenv.scenario.reports import markdown
+    from devenv.scenario.results import BISECT_SKIP, bisect_code, exit_code
+
+    settings = runner.Settings(
+        **{each.name: rest.pop(each.name) for each in fields(runner.Settings)}
+    )
+    try:
+        scenarios = catalog.load(
+            wanted,
+            options.overrides(**rest),
+            environment=file and locating.environment_file(file),
+            variants=variants,
+            kubernetes_versions=kubernetes,
+            helm_versions=helm,
+        )
+        share = catalog.shard(scenarios, *shard)
+        results = running.run(
+            lambda emit: runner.run(share, settings, stories.telling(emit, as_json))
+        )
+    except DevenvError as error:
+        if bisect:  # a commit that cannot be tested is not a bad one
+            error.exit_code = BISECT_SKIP
+        raise
+    if junit:
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_text(junit_report.document(results), encoding="utf-8")
+    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(step_summary).open("a", encoding="utf-8") as page:
+            page.write(markdown.summary(results))
+    if as_json:
+        output.as_json({"results": [result.to_json() for result in results]})
+    else:
+        stories.show_summary(results)
+    return bisect_code(results) if bisect else exit_code(results)
+
+
+@click.command("list")
+@click.argument("wanted", metavar="[NAME_OR_PATH]...", nargs=-1)
+@options.together(options.output, options.verbose)
+def list_scenarios(wanted: tuple[str, ...], as_json: bool) -> None:
+    """List the scenarios, with their variants and sources."""
+    import textwrap
+
+    from devenv.scenario import catalog
+    from devenv.spec.blueprint import Overrides
+
+    found = {each.file: each.header for each in catalog.load(wanted, Overrides())}
+    if as_json:
+        listed = [
+            header.model_dump(include={"name", "description", "source", "requires"})
+            | {"variants": list(header.variants), "file": str(file)}
+            for file, header in found.items()
+        ]
+        output.as_json({"scenarios": listed})
+        return
+    for header in found.values():
+        variants = f"  ({', '.join(header.variants)})" if header.variants else ""
+        output.result(output.styled(header.name, bold=True), variants)
+        for line in [*textwrap.wrap(header.description, 76), *filter(None, [header.source])]:
+            output.result("    ", line)

@@ -1,0 +1,1 @@
+"""Running scenarios: their steps, their verdicts, and the evidence for them."""

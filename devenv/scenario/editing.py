@@ -1,0 +1,105 @@
+"""The `patch` and `delete` steps."""
+
+from dataclasses import replace
+
+import anyio
+
+from devenv.concurrency import each
+from devenv.environment.environment import Environment
+from devenv.environment.retrying import patiently
+from devenv.errors import BadInput
+from devenv.kube.client import Client, PatchType
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import Obj, Ref, dig, label_query, labels_of, name_of, namespace_of
+from devenv.kube.watch import Mirror
+from devenv.scenario.expecting import Unmet
+from devenv.scenario.selecting import Selection
+from devenv.spec.scenario import Step
+
+
+async def patch(environment: Environment, step: Step, seconds: float) -> list[Obj]:
+    """With a name, labels are part of the patch. Without one, they select."""
+    assert step.patch
+    client = environment.client
+    selection = await Selection.of(client, step.patch)
+    if selection.name:
+        selection = replace(selection, labels={})
+    body = {key: value for key, value in step.patch.items() if key not in ("apiVersion", "kind")}
+
+    async def send(target: Obj, patch_type: PatchType) -> Obj:
+        try:
+            return await client.patch(
+                selection.resource,
+                name_of(target),
+                body,
+                namespace_of(target),
+                patch_type=patch_type,
+                subresource=step.subresource or "",
+            )
+        except ApiError as error:
+            if error.status != 415 or step.type or patch_type == "merge":
+                raise
+            return await send(target, "merge")  # custom resources know no strategic merge
+
+    first: PatchType = "merge" if step.type == "merge" else "strategic-merge"
+    targets = await _targets(environment, selection, step.patch)
+    return await each(lambda target: patiently(lambda: send(target, first), seconds), targets)
+
+
+async def delete(environment: Environment, step: Step, seconds: float) -> list[Obj]:
+    assert step.delete
+    client = environment.client
+    selection = await Selection.of(client, step.delete)
+    if selection.labels != labels_of(step.delete):
+        raise BadInput("the labels that select what to delete must be text; quote them")
+    targets = await _targets(environment, selection, step.delete)
+
+    async def send(target: Obj) -> bool:
+        return await client.delete(selection.resource, name_of(target), namespace_of(target))
+
+    await each(lambda target: patiently(lambda: send(target), seconds), targets)
+    if step.wait is not False:
+        await _wait_gone(client, selection, targets, seconds)
+    return targets
+
+
+async def _targets(environment: Environment, selection: Selection, written: Obj) -> list[Obj]:
+    for key in ("name", "namespace"):
+        if not isinstance(dig(written, "metadata", key, default=""), str):
+            raise BadInput(f"metadata.{key} must be text; quote it")
+    is_shared = environment.provider.capabilities.shared  # where others' namespaces are off limits
+    found = await environment.client.items(
+        selection.resource,
+        selection.namespace or ("default" if is_shared else ""),
+        labels=label_query(selection.labels),
+        fields=selection.name and f"metadata.name={selection.name}",
+        metadata_only=True,
+    )
+    if selection.name and len(found) > 1:
+        found = [obj for obj in found if namespace_of(obj) == "default"]
+        if not found:
+            raise BadInput(f"several namespaces hold a {selection}; give metadata.namespace")
+    if not found:
+        raise Unmet(f"there is no {selection}")
+    return found
+
+
+async def _wait_gone(
+    client: Client, selection: Selection, targets: list[Obj], seconds: float
+) -> None:
+    left = {obj["metadata"]["uid"]: obj for obj in targets}
+    with anyio.move_on_after(seconds):
+        async with Mirror(
+            client, selection.resource, selection.namespace, name=selection.name
+        ) as mirror:
+            async for _ in mirror:
+                present = {obj["metadata"]["uid"]: obj for obj in mirror.objects.values()}
+                if not (left := {uid: present[uid] for uid in left if uid in present}):
+                    return
+    raise Unmet(
+        "\n".join(
+            f"{Ref.of(obj)} is still there after {seconds:g} s, held by the finalizers:"
+            f" {', '.join(dig(obj, 'metadata', 'finalizers', default=['none']))}"
+            for obj in list(left.values())[:10]
+        )
+    )

@@ -1,0 +1,180 @@
+"""Running many scenarios: several at once, each on a pristine cluster."""
+
+import os
+import time
+from collections import deque
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from devenv.concurrency import each
+from devenv.errors import BadInput, DevenvError
+from devenv.events import Downloading, Emit, Event, Finished, Notice, Working
+from devenv.providers.registry import provider_class
+from devenv.scenario import evidence, janitor
+from devenv.scenario.judging import Judge
+from devenv.scenario.recording import recording
+from devenv.scenario.redaction import Redactor
+from devenv.scenario.results import Judged, Result
+from devenv.scenario.session import Session
+from devenv.scenario.venue import Venue, temporary_venue
+from devenv.spec.blueprint import Blueprint
+from devenv.spec.scenario import Scenario
+
+UNASKED_ARTIFACTS = Path("devenv-artifacts")
+
+
+@dataclass(frozen=True)
+class Settings:
+    jobs: int | None = None  # by default, half the cores; on kind, one
+    repeat: int = 1
+    keep: bool = False
+    artifacts: Path | None = None  # where to save the evidence of every run, expected or not
+    allow_existing: bool = False
+
+
+async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list[Result]:
+    """A result for each scenario and repetition, in order. Each is also emitted as `Judged`."""
+    results = [Result(each, n + 1) for n in range(settings.repeat) for each in scenarios]
+    providers = {scenario.preview.cluster.provider for scenario in scenarios}
+    if "existing" in providers and not settings.allow_existing:
+        raise BadInput(
+            "scenarios taint nodes and evict pods, so they do not run on an existing cluster.",
+            "If this one can bear that, pass --allow-existing.",
+        )
+    is_embedded = providers == {"embedded"}
+    jobs = settings.jobs or (max(1, (os.cpu_count() or 1) // 2) if is_embedded else 1)
+    jobs = 1 if "existing" in providers else jobs
+    for result in filter(_skips, results):
+        emit(Judged(result.label, result))
+    queue = deque(result for result in results if result.verdict != "skipped")
+    runner = _Runner(queue, anyio.Semaphore(jobs, fast_acquire=True), settings, emit)
+    lanes = jobs + is_embedded  # the spare one starts the next cluster while the others play
+    with janitor.on_duty():
+        await janitor.sweep()
+        await each(lambda _: runner.work(), range(lanes), limit=lanes)
+    return results
+
+
+@dataclass
+class _Runner:
+    queue: deque[Result]
+    turns: anyio.Semaphore
+    settings: Settings
+    emit: Emit
+
+    async def work(self) -> None:
+        while self.queue:
+            played = [self.queue.popleft()]
+            async with temporary_venue(partial(_note_on, played)) as venue:
+                is_reusable = self._successor(played[0]) is not None
+                await self._play(played[0], venue, is_reusable)
+                while is_reusable and (successor := self._successor(played[-1])):
+                    self.queue.remove(successor)
+                    self.emit(Working(successor.label, "restoring the cluster"))
+                    if unproved := await venue.restore():
+                        played[-1].notes.append(f"the cluster is replaced, because of: {unproved}")
+                        self.queue.appendleft(successor)
+                        break
+                    self.emit(Judged(played[-1].label, played[-1]))
+                    played.append(successor)
+                    await self._play(successor, venue, for_reuse=True)
+            self.emit(Judged(played[-1].label, played[-1]))
+
+    def _successor(self, result: Result) -> Result | None:
+        """The next that can have the same cluster, where reuse is faster than a new one."""
+        cluster = result.scenario.preview.cluster
+        if cluster.provider != "kind" or self.settings.keep:
+            return None
+        shape = cluster.model_dump(exclude={"helm_version"})
+        return next(
+            (
+                other
+                for other in self.queue
+                if other.scenario.preview.cluster.model_dump(exclude={"helm_version"}) == shape
+            ),
+            None,
+        )
+
+    async def _play(self, result: Result, venue: Venue, for_reuse: bool) -> None:
+        began, redactor = time.monotonic(), Redactor()
+        emit = partial(_relay, self.emit, result.label)
+        self.emit(Working(result.label, "starting"))
+        blueprint = result.scenario.blueprint(venue.workspace.name, venue.port)
+        try:
+            if for_reuse or not self.turns.value:
+                await venue.prepare(blueprint, emit, for_reuse=for_reuse)
+            began += await self._take_turn()
+            try:
+                await _judge(result, venue, blueprint, redactor, emit)
+            finally:
+                self.turns.release()
+        except DevenvError as error:
+            result.verdict, result.reason, result.error_code = "error", str(error), error.exit_code
+        result.seconds = time.monotonic() - began
+        evidence.redact(result, redactor)
+        if self.settings.artifacts or not result.ok:
+            folder = (self.settings.artifacts or UNASKED_ARTIFACTS) / result.label.replace(" ", ".")
+            await evidence.save(result, venue.workspace, redactor, folder)
+        if self.settings.keep and venue.workspace.kubeconfig.exists():
+            venue.keep(blueprint)
+            result.kept = venue.workspace.name
+
+    async def _take_turn(self) -> float:
+        """Returns the time spent waiting, which is not the scenario's."""
+        began = time.monotonic()
+        await self.turns.acquire()
+        return time.monotonic() - began
+
+
+async def _judge(
+    result: Result, venue: Venue, blueprint: Blueprint, redactor: Redactor, emit: Emit
+) -> None:
+    async with venue.running(blueprint, emit) as (environment, report):
+        for component in report.components:
+            if error := component.error:
+                error.message = f"the component {component.name} failed: {error.message}"
+                raise error
+        script = result.scenario.script(environment.plan.variables)
+        async with recording(environment.client, redactor) as recorder:
+            judge = Judge(
+                Session(environment),
+                recorder,
+                result,
+                lambda title: emit(Working("", redactor.text(title))),
+            )
+            try:
+                result.verdict = await judge.verdict(script)
+            finally:
+                result.timeline = evidence.timeline(recorder.moments, redactor)
+
+
+def _skips(result: Result) -> bool:
+    provider = provider_class(result.scenario.preview.cluster.provider)
+    if "containers" in result.scenario.header.requires and not provider.capabilities.containers:
+        result.verdict = "skipped"
+        result.reason = (
+            f"it requires containers, which {provider.name} simulates; use --provider kind"
+        )
+    return result.verdict == "skipped"
+
+
+def _relay(emit: Emit, label: str, event: Event) -> None:
+    """Downloads keep their own rows. All else is the scenario's activity."""
+    if isinstance(event, Working) and event.activity != "unpacking":
+        emit(
+            Working(
+                label, f"{event.subject}{event.subject and ': '}{event.activity}", is_fleeting=True
+            )
+        )
+    elif isinstance(event, Downloading) or (
+        isinstance(event, Finished) and event.state == "downloaded"
+    ):
+        emit(event)
+
+
+def _note_on(played: list[Result], event: Event) -> None:
+    if isinstance(event, Notice):
+        played[-1].notes.append(event.message)

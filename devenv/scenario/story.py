@@ -1,0 +1,119 @@
+"""Telling what changed in the cluster, in few words."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from devenv.environment.checks import crd_changes
+from devenv.kube.difference import field_changes
+from devenv.kube.objects import Obj, Ref, dig, is_terminating
+from devenv.kube.resources import CRDS
+from devenv.scenario.recording import Moment
+
+MAX_LINES = 14
+MAX_FIELDS = 6
+ROUTINE_EVENTS = {
+    *("Completed", "Created", "Killing", "LeaderElection", "Pulled", "Pulling", "RegisteredNode"),
+    *("ScalingReplicaSet", "Scheduled", "Started", "SuccessfulCreate", "SuccessfulDelete"),
+}
+# Made by Kubernetes or Helm on behalf of something that is told already.
+SHADOWS = {("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")}
+
+
+def tell(moments: Iterable[Moment]) -> list[str]:
+    """The net change of each object, with like objects on one line, and then the events."""
+    net: dict[Ref, tuple[Obj | None, Obj | None]] = {}
+    for _, ref, before, after in filter(is_told, moments):
+        net[ref] = (net[ref][0] if ref in net else before, after)
+    alike = defaultdict(list)
+    events: Counter[tuple[str, str]] = Counter()
+    notes: dict[tuple[str, str], str] = {}
+    for ref, (before, after) in net.items():
+        if ref.kind == "Event":
+            if after:
+                events[
+                    topic := (after.get("reason", ""), dig(after, "involvedObject", "kind"))
+                ] += 1
+                notes.setdefault(topic, event_text(after))
+        elif (details := describe(before, after)) is not None:
+            sign = "+" if before is None else "-" if after is None else "~"
+            alike[sign, ref.kind, ref.namespace, tuple(details)].append(ref.name)
+    lines = []
+    for (sign, kind, namespace, said), names in alike.items():
+        subject = f"{sign} {_subject(kind, namespace, names)}"
+        inline = len(said) == 1 and sign != "~"
+        lines += [f"{subject}: {said[0]}"] if inline else [subject, *(f"    {s}" for s in said)]
+    if len(lines) > MAX_LINES:
+        lines[MAX_LINES - 1 :] = [f"  and {len(lines) - MAX_LINES + 1} more lines"]
+    return lines + [f"! {notes[t]}" + f" (and {n - 1} more)" * (n > 1) for t, n in events.items()]
+
+
+def is_told(moment: Moment) -> bool:
+    obj, ref = moment.after or moment.before or {}, moment.ref
+    if ref.kind == "Event":
+        return bool(moment.after) and obj.get("reason") not in ROUTINE_EVENTS
+    is_release = ref.kind == "Secret" and obj.get("type") == "helm.sh/release.v1"
+    is_shadow = ref.kind == "ReplicaSet" and dig(obj, "metadata", "ownerReferences")
+    return not (is_release or is_shadow or (ref.kind, ref.name) in SHADOWS)
+
+
+def describe(before: Obj | None, after: Obj | None) -> list[str] | None:
+    """What there is to say beside the sign and the name. None if the change is not worth a line."""
+    if after is None:
+        return [] if before else None
+    if before is None:
+        return [phase] if (phase := _phase(after)) and after["kind"] == "Pod" else []
+    if after["kind"] == CRDS.kind:
+        details = crd_changes.describe(before, after)
+    else:
+        details = [str(change) for change in field_changes(_gist(before), _gist(after))]
+    more = [f"and {len(details) - MAX_FIELDS} more"] if details[MAX_FIELDS:] else []
+    return details[:MAX_FIELDS] + more or None
+
+
+def event_text(event: Obj) -> str:
+    message = " ".join(event.get("message", "").split())
+    return f"{event.get('reason')}: {message if len(message) <= 130 else message[:129] + '…'}"
+
+
+def _phase(obj: Obj) -> Any:
+    return "Terminating" if is_terminating(obj) else dig(obj, "status", "phase")
+
+
+def _gist(obj: Obj) -> Obj:
+    """The fields that a reader would ask about."""
+    gist = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
+    gist |= {key: dig(obj, "metadata", key, default={}) for key in ("labels", "annotations")}
+    gist["finalizers"] = dig(obj, "metadata", "finalizers", default=[])
+    if isinstance(status := obj.get("status", {}), dict) and obj["kind"] != "Pod":
+        conditions = [c for c in status.get("conditions") or [] if isinstance(c, dict)]
+        gist["conditions"] = {str(c.get("type")): c.get("status") for c in conditions}
+        is_custom = "." in obj["apiVersion"] and "k8s.io/" not in obj["apiVersion"]
+        gist["status"] = {k: v for k, v in status.items() if is_custom and _is_scalar(v)}
+    if obj["kind"] == "Node":
+        gist["taints"] = [*map(_taint, dig(obj, "spec", "taints", default=[]))]
+        gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "taints"}
+    if obj["kind"] == "Pod":
+        gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "nodeName"}
+    if obj["kind"] in ("Pod", "Deployment", "Node"):
+        del gist["annotations"]  # controllers keep their books there
+    return gist | {"phase": _phase(obj)}
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, dict | list)
+
+
+def _taint(taint: Obj) -> str:
+    return (
+        f"{taint['key']}{'=' * bool(taint.get('value'))}{taint.get('value', '')}:{taint['effect']}"
+    )
+
+
+def _subject(kind: str, namespace: str, names: list[str]) -> str:
+    scope = f"{namespace}/" if namespace else ""
+    if len(names) <= 2:
+        return f"{kind} {', '.join(scope + name for name in names)}"
+    shared = os.path.commonprefix(names)  # noqa: RUF071 (they are names, not paths)
+    return f"{len(names)} x {kind} {scope}{shared}…"
