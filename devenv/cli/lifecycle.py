@@ -1,6 +1,7 @@
 """`up` and `down`."""
 
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ CRD_LINES = 12
 @options.selection
 @options.overriding
 @options.output
+@click.option("--watch", is_flag=True, help="Stay, and redo what a changed file affects.")
 @click.option("--recreate", is_flag=True, help="Replace the cluster, and lose all that is in it.")
 @click.option(
     "--prune-data",
@@ -28,6 +30,7 @@ def up(
     file: Path | None,
     name: str | None,
     as_json: bool,
+    watch: bool,
     recreate: bool,
     prune_data: bool,
     **rest: Any,
@@ -38,6 +41,7 @@ def up(
 
     \b
     devenv up
+    devenv up --watch
     devenv up --provider embedded --kubernetes-version 1.31
     devenv up --profile hub --set replicas=2 --name hub
     """
@@ -46,8 +50,21 @@ def up(
     from devenv.environment import up as core
     from devenv.spec.blueprint import Blueprint
 
-    blueprint = Blueprint.read(locating.environment_file(file), options.overrides(**rest))
+    located, overrides = locating.environment_file(file), options.overrides(**rest)
     permissions = core.Permissions(recreate, prune_data)
+    if watch:
+        if as_json:
+            raise click.UsageError("-o json prints one object, so it cannot --watch.")
+        from devenv.environment.watching import session
+
+        shows = (partial(_show_watched, _selection(file, name)), _show_round, output.error)
+        run(
+            lambda emit: session.watch(
+                located, overrides, name, permissions, session.Listener(emit, *shows)
+            )
+        )
+        return 0
+    blueprint = Blueprint.read(located, overrides)
     report = run(lambda emit: core.up(blueprint, name, permissions, emit))
     show_report(report, as_json, _selection(file, name))
     return report.exit_code
@@ -80,20 +97,11 @@ def down(file: Path | None, name: str | None, as_json: bool, everything: bool) -
 
 
 def show_report(report: "Report", as_json: bool, selection: str) -> None:
-    for result in report.components:
-        if result.error:
-            output.error(result.error, result.name)
+    _show_errors(report)
     if as_json:
         output.as_json(report.to_json())
         return
-    for result in report.components:
-        for change in ("added", "changed", "removed"):
-            for crd in getattr(result.crds, change):
-                output.result(f"{result.name}: ", output.state(change), f" CRD {crd}")
-                lines = result.crds.details.get(crd, []) if change == "changed" else []
-                more = [f"and {len(lines) - CRD_LINES} more"] if lines[CRD_LINES:] else []
-                for line in lines[:CRD_LINES] + more:
-                    output.result("    ", line)
+    _show_crds(report)
     states = ", ".join(f"{result.name} {result.state}" for result in report.components)
     verdict = "is not ready" if report.errors else f"is up after {report.seconds:.1f}s"
     simulated = " (pods are simulated: no container runs)" if report.simulated else ""
@@ -105,6 +113,37 @@ def show_report(report: "Report", as_json: bool, selection: str) -> None:
     output.result(f"  kubeconfig  {report.kubeconfig}\n\nNext:")
     for command in ("exec{} -- kubectl get nodes", "status{}", "logs{}", "down{}"):
         output.result("  devenv ", command.format(selection))
+
+
+def _show_watched(selection: str, report: "Report") -> None:
+    show_report(report, False, selection)
+    output.progress("\nWatching for changes. Ctrl-C ends the watch; the environment keeps running.")
+
+
+def _show_round(report: "Report") -> None:
+    _show_errors(report)
+    _show_crds(report)
+    if report.errors:
+        output.progress(f"{report.name} is not ready. Watching for a repair.")
+    else:
+        output.progress(f"{report.name} is up to date after {report.seconds:.1f}s.")
+
+
+def _show_errors(report: "Report") -> None:
+    for result in report.components:
+        if result.error:
+            output.error(result.error, result.name)
+
+
+def _show_crds(report: "Report") -> None:
+    for result in report.components:
+        for change in ("added", "changed", "removed"):
+            for crd in getattr(result.crds, change):
+                output.result(f"{result.name}: ", output.state(change), f" CRD {crd}")
+                lines = result.crds.details.get(crd, []) if change == "changed" else []
+                more = [f"and {len(lines) - CRD_LINES} more"] if lines[CRD_LINES:] else []
+                for line in lines[:CRD_LINES] + more:
+                    output.result("    ", line)
 
 
 def _selection(file: Path | None, name: str | None) -> str:

@@ -25,6 +25,8 @@ COMMANDS = {
     "list": "scenarios",
     "snapshot": "snapshots",
     "diff": "snapshots",
+    "init": "onboarding",
+    "doctor": "onboarding",
 }
 
 

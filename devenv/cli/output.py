@@ -9,10 +9,11 @@ import click
 from devenv.errors import DevenvError
 
 COLOURS = {
-    **dict.fromkeys(("ready", "running", "downloaded", "passed", "fixed", "added"), "green"),
+    **dict.fromkeys(("ok", "ready", "running", "downloaded", "passed", "fixed", "added"), "green"),
     **dict.fromkeys(("unverified", "blocked", "skipped", "degraded", "changed"), "yellow"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
     "reproduced": "magenta",
+    "warning": "yellow",
 }
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -1,7 +1,7 @@
 """One component from start to finish, and all of them in order."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 
 import anyio
 
@@ -13,6 +13,7 @@ from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
 from devenv.environment.report import ComponentResult
 from devenv.environment.retiring import prune_leftovers
+from devenv.environment.stand_in import refusals, takeover
 from devenv.environment.state import Record
 from devenv.errors import DevenvError
 from devenv.events import Finished
@@ -26,17 +27,25 @@ INSTALLERS: dict[str, Callable[[Job], Awaitable[Installed]]] = {
     "process": process.install,
 }
 # The post-apply stage, in order. A check raises to fail the component.
-CHECKS: list[Callable[[Job, Installed], Awaitable[None]]] = [crds.check, workloads.check]
+CHECKS: list[Callable[[Job, Installed], Awaitable[None]]] = [
+    takeover.check,
+    crds.check,
+    workloads.check,
+]
 
 
-async def install_all(environment: Environment) -> list[ComponentResult]:
-    """Each component starts as soon as all that it needs are ready."""
+async def install_all(
+    environment: Environment, skipping: Collection[str] = ()
+) -> list[ComponentResult]:
+    """Each component starts as soon as all that it needs are ready, or are among the skipped."""
     plan = environment.plan
-    finished = {component.name: anyio.Event() for component in plan.components}
+    components = [component for component in plan.components if component.name not in skipping]
+    finished = {component.name: anyio.Event() for component in components}
     results: dict[str, ComponentResult] = {}
 
     async def install_in_turn(component: Component) -> ComponentResult:
-        name, needs = component.name, plan.prerequisites[component.name]
+        name = component.name
+        needs = [needed for needed in plan.prerequisites[name] if needed not in skipping]
         for needed in needs:
             await finished[needed].wait()
         if unmet := [needed for needed in needs if not results[needed].lets_dependents_start]:
@@ -48,7 +57,7 @@ async def install_all(environment: Environment) -> list[ComponentResult]:
         finished[name].set()
         return results[name]
 
-    return await each(install_in_turn, plan.components, limit=len(plan.components))
+    return await each(install_in_turn, components, limit=len(components))
 
 
 async def install(environment: Environment, component: Component) -> ComponentResult:
@@ -69,6 +78,7 @@ async def install(environment: Environment, component: Component) -> ComponentRe
         if was_ready and not (installed.changed or pruned):
             result.state = "unchanged"
     except DevenvError as error:
+        error.cure = error.cure or refusals.cure(job, error.message)
         result.state, result.error = "failed", error
     if environment.api_answers.is_set():
         crds.report(job)

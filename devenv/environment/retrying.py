@@ -31,10 +31,11 @@ async def patiently(
     write: Callable[[], Awaitable[T]],
     seconds: float,
     on_retry: Callable[[str], None] = lambda reason: None,
+    is_hopeless: Callable[[str], object] = lambda reason: False,
 ) -> T:
     """Repeat a write for as long as it meets such a refusal, but no longer than `seconds`."""
     async for attempt in tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_exception(is_passing),
+        retry=tenacity.retry_if_exception(lambda e: is_passing(e) and not is_hopeless(str(e))),
         wait=tenacity.wait_exponential(0.02, max=0.25),
         stop=tenacity.stop_after_delay(seconds),
         before_sleep=lambda call: on_retry(str(call.outcome and call.outcome.exception())),

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from devenv.environment import stand_in
 from devenv.environment.job import Job
+from devenv.environment.stand_in.making_way import StandIns
 from devenv.kube.objects import Obj, labels_of
 
 
@@ -16,7 +16,7 @@ class Rewriter:
 
     labels: dict[str, str]
     images: dict[str, str]
-    stand_ins: list[stand_in.StandIn]
+    stand_ins: StandIns
 
     @classmethod
     def of(cls, job: Job) -> "Rewriter":
@@ -26,11 +26,11 @@ class Rewriter:
             c.image.name for c in environment.plan.components if c.image and c.name in waits_for
         }
         images = {name: image for name, image in environment.images.items() if name in built}
-        return cls(job.component.labels, images, stand_in.planned(environment))
+        return cls(job.component.labels, images, StandIns.planned(environment))
 
     def rewrite(self, objects: list[Obj]) -> list[Obj]:
         """Objects that need no change come back as they are; the others are copies."""
-        return stand_in.make_way(self.stand_ins, [self._rewrite(obj) for obj in objects])
+        return self.stand_ins.make_way([self._rewrite(obj) for obj in objects])
 
     def _rewrite(self, obj: Obj) -> Obj:
         if self.labels:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from anyio.abc import TaskStatus
 
@@ -19,6 +19,14 @@ CLUSTER = "cluster"  # the subject of a provider's events
 class Capabilities:
     containers: bool  # pods really run
     shared: bool  # others use the cluster, and it outlives the environment
+
+
+class HostAddress(NamedTuple):
+    """Where the API server finds this machine."""
+
+    host: str
+    # Unless `host` leads to loopback by itself: the subnet whose calls have to be passed on.
+    relayed_subnet: str = ""
 
 
 class Provider(ABC):
@@ -49,6 +57,10 @@ class Provider(ABC):
     @abstractmethod
     async def destroy(self) -> None:
         """Remove the cluster and `folder`, from whatever state they are in."""
+
+    async def host_address(self) -> HostAddress | None:
+        """Of a started cluster. None if its API server cannot reach this machine."""
+        return None
 
     async def load_image(self, reference: str) -> bool:
         """Make a local Docker image available to the nodes. False if it already was."""

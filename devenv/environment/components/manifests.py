@@ -9,6 +9,7 @@ from devenv.environment.applying import Applier
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
 from devenv.environment.rewriting import Rewriter
+from devenv.environment.stand_in.making_way import without_needless
 from devenv.errors import BadInput
 from devenv.host.digests import digest
 from devenv.kube.objects import Obj
@@ -35,6 +36,7 @@ async def install(job: Job) -> Installed:
             return Installed(changed=False)
         objects = await _parse(job, texts)
 
+    objects = await without_needless(job, objects, component.namespace or "default")
     job.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
     record.digest = ""
     applier = Applier(job, component.namespace or "default")

@@ -1,13 +1,36 @@
 """Asking whether a process is ready."""
 
 import re
+from functools import partial
 
 import anyio
 
+from devenv.concurrency import background
+from devenv.errors import Failure
 from devenv.host.daemons import Daemon
 from devenv.spec.environment import Ready
 
 HTTP_SECONDS = 5
+PAUSE_SECONDS = 0.02
+# With no probe, this long without exiting is all the evidence that there is.
+SURVIVAL_SECONDS = 0.2
+
+
+async def wait_ready(
+    daemon: Daemon, ready: Ready | None, log_offset: int, seconds: float, cure: str = ""
+) -> None:
+    """Raises as soon as the daemon ends."""
+    last_seen = "its probe got no answer" if ready else None
+    async with background(partial(daemon.vigil, Failure)):
+        with anyio.move_on_after(seconds if ready else SURVIVAL_SECONDS):
+            while not ready or (last_seen := await problem(ready, daemon, log_offset)):
+                await anyio.sleep(PAUSE_SECONDS)
+    if last_seen:
+        raise Failure(
+            f"{daemon.name} was not ready after {seconds:g} s: {last_seen}."
+            f" Its last lines:\n{daemon.tail() or '(none)'}",
+            cure,
+        )
 
 
 async def problem(ready: Ready, daemon: Daemon, log_offset: int) -> str | None:

@@ -3,27 +3,24 @@
 import os
 import re
 import shutil
-from functools import partial
 
-import anyio
-
-from devenv.concurrency import background
 from devenv.environment.components import probes
 from devenv.environment.job import Installed, Job
-from devenv.environment.stand_in import Identity
+from devenv.environment.stand_in.pod import expand
+from devenv.environment.stand_in.process import StandIn
 from devenv.errors import Failure
 from devenv.host import ports
 from devenv.host.daemons import Daemon
-from devenv.host.digests import digest, digest_files
+from devenv.host.digests import digest
+from devenv.host.source_files import digest_sources
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.spec.environment import Process, Ready
 from devenv.spec.variables import fill_images
 
-STOP_SECONDS = 5
-PROBE_PAUSE_SECONDS = 0.02
-# With no `ready`, this long without exiting is all the evidence that there is.
-SURVIVAL_SECONDS = 0.2
+STOP_SECONDS = 2  # between SIGTERM and SIGKILL; someone is waiting for the restart
+# Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
+IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 
 
 class PortTaken(Failure):
@@ -54,37 +51,54 @@ async def install(job: Job) -> Installed:
     if job.component.crd_wait.crds:
         await job.crds.take_snapshot()
 
-    target = process.stands_in_for
-    identity = await Identity.of(job.client, target) if target else None
-    watched = digest_files(process.watch)
-    inputs = digest(command, variables, identity, watched, workspace.kubeconfig.read_bytes())
-    daemon = daemon_of(workspace, job.component.name)
+    daemon, target = daemon_of(workspace, job.component.name), process.stands_in_for
+    stand_in = await StandIn.take_place(job, daemon, target) if target else None
+    inputs = digest(
+        (command, variables, job.component.folder, stand_in and stand_in.inputs),
+        digest_sources(process.watch),
+        workspace.kubeconfig.read_bytes(),
+    )
     if daemon.is_running() and inputs == job.record.digest:
-        if process.ready and not process.ready.log:
-            await _wait_ready(job, daemon, process.ready, 0)
+        probe = process.ready if process.ready and not process.ready.log else None
+        await _wait_serving(job, daemon, stand_in, probe, 0)
         return Installed(changed=False)
 
     job.record.digest = ""
+    job.working("restarting" if daemon.is_running() else "starting")
     await stop_process(workspace, daemon.name)
     _check_ports(job, process)
-    environ = workspace.environ()
-    if identity:
-        own = daemon.folder / "kubeconfig"
-        await identity.write_kubeconfig(job.client, workspace.kubeconfig, own)
-        environ["KUBECONFIG"] = str(own)
-    environ |= variables
+    if stand_in:
+        given = await stand_in.furnish()
+        variables = given | {name: expand(value, given) for name, value in variables.items()}
+        command = [expand(word, variables) for word in command]
+    environ = {k: v for k, v in workspace.environ().items() if k not in IN_CLUSTER} | variables
     _check_program(job, command[0], environ)
-    job.working("starting")
     job.crds.is_outdated = True
     offset = daemon.start(command, job.component.folder, environ)
     try:
-        await _wait_ready(job, daemon, process.ready, offset)
+        if not process.ready:
+            await probes.wait_ready(daemon, None, offset, job.timeout)
+        await _wait_serving(job, daemon, stand_in, process.ready, offset)
     except Failure:
         if not daemon.is_running():
             _check_ports(job, process)
         raise
     job.record.digest = inputs
     return Installed(changed=True)
+
+
+async def _wait_serving(
+    job: Job, daemon: Daemon, stand_in: StandIn | None, probe: Ready | None, offset: int
+) -> None:
+    served = await stand_in.connect_webhooks() if stand_in else []
+    if probe:
+        await probes.wait_ready(daemon, probe, offset, job.timeout)
+    if stand_in and served:  # a health endpoint often answers before the webhook server listens
+        webhooks = Ready(tcp=stand_in.route.port)
+        if await probes.problem(webhooks, daemon, offset):
+            job.working(f"waiting for it to serve webhooks on port {webhooks.tcp}")
+        cure = f"It has to serve {', '.join(served)}: set webhookPort to the port that it uses."
+        await probes.wait_ready(daemon, webhooks, offset, job.timeout, cure)
 
 
 def _check_program(job: Job, program: str, environ: dict[str, str]) -> None:
@@ -102,16 +116,8 @@ def _check_ports(job: Job, process: Process) -> None:
     for name, port in job.environment.state.ports.items():
         if re.search(rf"\b{port}\b", own) and not ports.is_free(port):
             raise PortTaken(name, port)
-
-
-async def _wait_ready(job: Job, daemon: Daemon, ready: Ready | None, offset: int) -> None:
-    last_seen = "its probe got no answer" if ready else None
-    async with background(partial(daemon.vigil, Failure)):
-        with anyio.move_on_after(job.timeout if ready else SURVIVAL_SECONDS):
-            while not ready or (last_seen := await probes.problem(ready, daemon, offset)):
-                await anyio.sleep(PROBE_PAUSE_SECONDS)
-    if last_seen:
+    if process.webhook_port and not ports.is_free(process.webhook_port):
         raise Failure(
-            f"{daemon.name} was not ready after {job.timeout:g} s: {last_seen}."
-            f" Its last lines:\n{daemon.tail() or '(none)'}"
+            f"another program is using port {process.webhook_port}, the webhookPort.",
+            'End that program, or let devenv choose with "${port.webhook}".',
         )

@@ -1,0 +1,1 @@
+"""A host process in the place of a Deployment's pods."""

@@ -1,0 +1,1 @@
+"""`up --watch`: redoing what a changed file affects."""

@@ -1,0 +1,86 @@
+"""Which files each component is made from."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from devenv.environment.components.helm import chart
+from devenv.environment.sources import KUSTOMIZATIONS, SUFFIXES
+from devenv.errors import DevenvError
+from devenv.host.source_files import is_litter
+from devenv.spec import documents
+from devenv.spec.blueprint import Plan
+from devenv.spec.environment import Component
+
+
+@dataclass(frozen=True)
+class Input:
+    path: Path  # a file or a folder, which may not exist yet
+    suffixes: tuple[str, ...] = ()  # of the files that count in a folder; all, if empty
+
+    def covers(self, changed: Path) -> bool:
+        if not changed.is_relative_to(self.path):
+            return self.path.is_relative_to(changed)  # a folder around it came or went
+        counts = not self.suffixes or changed.suffix.lower() in ("", *self.suffixes)
+        return changed == self.path or (counts and not is_litter(changed.relative_to(self.path)))
+
+
+def inputs_of(component: Component) -> list[Input]:
+    if component.process:
+        return [*map(Input, component.process.watch)]
+    if image := component.image:
+        return [*map(Input, filter(None, [image.context, image.dockerfile]))]
+    if helm := component.helm:
+        charts = [(helm.folder / helm.chart).resolve()] if not helm.repo else []
+        with suppress(DevenvError):  # a broken chart is watched until it is mended
+            charts = chart.sources(path) if (path := chart.local_path(helm)) else []
+        return [*map(Input, [*charts, *helm.values_files])]
+    named = [each for each in component.manifests or [] if isinstance(each, str)]
+    roots = [_before_wildcards(component.folder, each) for each in named if "://" not in each]
+    return [*(Input(root, SUFFIXES) for root in roots), *map(Input, _kustomized(roots))]
+
+
+def with_dependents(plan: Plan, names: Collection[str]) -> set[str]:
+    found = set(names)
+    while more := {name for name, needs in plan.prerequisites.items() if found & {*needs}} - found:
+        found |= more
+    return found
+
+
+def _before_wildcards(folder: Path, source: str) -> Path:
+    path = Path(source).expanduser()
+    plain = itertools.takewhile(lambda part: not set(part) & set("*?["), path.parts)
+    return (folder / path if (folder / path).exists() else folder.joinpath(*plain)).resolve()
+
+
+def _kustomized(roots: list[Path]) -> set[Path]:
+    """All that the kustomizations there refer to, however far away."""
+    found: set[Path] = set()
+    unread = list(roots)
+    while unread:
+        for file in _kustomizations(unread.pop()):
+            with suppress(DevenvError, OSError):
+                for document in documents.parse(file.read_bytes(), "", lambda warning: None):
+                    named = {(file.parent / text).resolve() for text in _paths(document.value)}
+                    new = {p for p in named - found if p.exists() and not file.is_relative_to(p)}
+                    found |= new
+                    unread += new
+    return found
+
+
+def _kustomizations(path: Path) -> list[Path]:
+    if path.is_dir():
+        return [file for name in KUSTOMIZATIONS for file in path.rglob(name)]
+    return [path] if path.name in KUSTOMIZATIONS else []
+
+
+def _paths(value: Any) -> Iterator[str]:
+    """Any short text might be one: kustomize has many fields that name files."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _paths(item)
+    elif isinstance(value, str) and "\n" not in value and len(value) < 200 and value[:1] != "/":
+        yield value.rpartition("=")[2]  # a generator's KEY=FILE

@@ -1,0 +1,170 @@
+"""Keeping an environment in step with its files."""
+
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+
+from devenv.concurrency import background
+from devenv.environment import down, up
+from devenv.environment.components.process import daemon_of
+from devenv.environment.environment import Environment
+from devenv.environment.installing import install_all
+from devenv.environment.report import Report
+from devenv.environment.state import State
+from devenv.environment.watching.changes import Changes, changes
+from devenv.environment.watching.inputs import Input, inputs_of, with_dependents
+from devenv.errors import DevenvError, Failure
+from devenv.events import Emit, Notice
+from devenv.host import locks
+from devenv.spec.blueprint import Blueprint, Overrides, Plan
+from devenv.spec.documents import shown
+
+WATCH = "watch"  # the subject of its events
+VIGIL_PAUSE_SECONDS = 0.2
+
+
+class _Removed(Exception):
+    """Another command took the environment down."""
+
+
+@dataclass
+class Listener:
+    emit: Emit
+    on_up: Callable[[Report], None]  # after the whole environment file has been carried out
+    on_round: Callable[[Report], None]  # after the components that a change affected
+    on_error: Callable[[DevenvError], None]  # of a broken environment file, or a process that died
+
+
+async def watch(
+    file: Path,
+    overrides: Overrides,
+    name: str | None,
+    permissions: up.Permissions,
+    listener: Listener,
+) -> None:
+    """Returns if the environment is removed. Raises only if it cannot be brought up at all."""
+    async with changes() as changed:
+        session = _Session(file, changed, listener)
+        while True:
+            try:
+                await session.serve(Blueprint.read(file, overrides), name, permissions)
+            except _Removed:
+                return listener.emit(Notice(WATCH, "the environment has been removed"))
+            except DevenvError as error:
+                if not session.has_been_up:
+                    raise
+                listener.on_error(error)
+                await session.next_change()
+            permissions = replace(permissions, recreate=False)
+
+
+class _Session:
+    def __init__(self, file: Path, changed: Changes, listener: Listener) -> None:
+        self.has_been_up = False
+        self._file = file
+        self._changes = changed
+        self._listener = listener
+        self._inputs: dict[str, list[Input]] = {}
+        self._due: set[str] = set()  # components whose files have changed
+        self._is_file_due = False
+
+    async def serve(
+        self, blueprint: Blueprint, name: str | None, permissions: up.Permissions
+    ) -> None:
+        """Returns when the environment file changes."""
+        self._due, self._is_file_due, emit = set(), False, self._listener.emit
+        await self._follow(blueprint.preview())
+        async with AsyncExitStack() as stack:
+            # The lock is held only while there is work, so that other commands can have it.
+            async with up.claimed(blueprint, name, emit) as (workspace, state):
+                running = up.running(workspace, state, blueprint, emit, permissions)
+                environment, report = await stack.enter_async_context(running)
+            self.has_been_up = True
+            self._listener.on_up(report)
+            for component in environment.plan.components:
+                if component.process and not component.process.watch:
+                    emit(
+                        Notice(component.name, "it lists no `watch` paths, so no edit restarts it")
+                    )
+            while not self._is_file_due:
+                if self._due:
+                    await self._redo(environment, report)
+                else:
+                    async with background(lambda: self._keep_vigil(environment)):
+                        await self.next_change()
+
+    async def next_change(self) -> set[str]:
+        """Wait for one that matters. Returns the components that it touches."""
+        while True:
+            paths = await self._changes.next()
+            covered = {
+                name: [path for path in paths if any(each.covers(path) for each in inputs)]
+                for name, inputs in {"": [Input(self._file)], **self._inputs}.items()
+            }
+            if causes := sorted({path for found in covered.values() for path in found}):
+                break
+        self._is_file_due |= bool(covered.pop(""))
+        touched = {name for name, found in covered.items() if found}
+        self._due |= touched
+        causes = [*filter(Path.exists, causes)] or causes  # rather than an editor's draft
+        more = f" and {len(causes) - 1} more" if causes[1:] else ""
+        self._listener.emit(Notice(WATCH, f"{shown(causes[0])}{more} changed"))
+        return touched
+
+    async def _follow(self, plan: Plan) -> None:
+        self._inputs = {component.name: inputs_of(component) for component in plan.components}
+        paths = {each.path for inputs in self._inputs.values() for each in inputs}
+        await self._changes.follow({self._file, *paths})
+
+    async def _redo(self, environment: Environment, first: Report) -> None:
+        began, workspace, plan = time.monotonic(), environment.workspace, environment.plan
+        await self._follow(plan)
+        async with locks.hold(workspace.folder, lambda: environment.emit(down.waiting_for_lock())):
+            if not workspace.kubeconfig.exists():
+                await down.remove_if_hollow(workspace)
+                raise _Removed
+            environment.state = State.load(workspace)
+            unready = {
+                name
+                for name, record in environment.state.components.items()
+                if record.state in ("failed", "blocked", "interrupted")
+            }
+            due, self._due = self._due, set()
+            affected = with_dependents(plan, due)
+            affected |= with_dependents(plan, unready & _needs_of(plan, affected))
+
+            async def abandon() -> None:
+                """A broken edit can hang until its time-out, and its repair should not wait."""
+                while not (await self.next_change() & affected or self._is_file_due):
+                    pass
+                self._due |= affected
+                scope.cancel()
+
+            with anyio.CancelScope() as scope:
+                async with background(abandon):
+                    results = await install_all(environment, plan.prerequisites.keys() - affected)
+                    seconds = time.monotonic() - began
+                    self._listener.on_round(replace(first, components=results, seconds=seconds))
+            environment.save()
+
+    async def _keep_vigil(self, environment: Environment) -> None:
+        workspace = environment.workspace
+        daemons = [daemon_of(workspace, each.name) for each in environment.plan.components]
+        running = {daemon for daemon in daemons if daemon.is_running()}
+        while workspace.kubeconfig.exists():
+            await anyio.sleep(VIGIL_PAUSE_SECONDS)  # see `Daemon.vigil`
+            if locks.is_held(workspace.folder):
+                continue  # another command is stopping and starting them
+            ran, running = running, {daemon for daemon in daemons if daemon.is_running()}
+            for daemon in ran - running:
+                if daemon.folder.exists():
+                    self._listener.on_error(Failure(daemon.obituary()))
+        raise _Removed
+
+
+def _needs_of(plan: Plan, names: set[str]) -> set[str]:
+    return {name for name in plan.prerequisites if with_dependents(plan, [name]) & names}

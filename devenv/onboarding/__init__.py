@@ -1,0 +1,1 @@
+"""First steps: reading a repository to write its files, and checking the host."""

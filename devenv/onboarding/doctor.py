@@ -1,0 +1,178 @@
+"""Checking the host. Nothing here writes a file, or contacts anything but the Docker engine."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from devenv.environment.state import State
+from devenv.errors import DevenvError
+from devenv.host import commands, folders, locks, pins, toolchain
+from devenv.host.workspace import Workspace
+from devenv.spec.blueprint import Blueprint, Overrides, Plan
+from devenv.spec.documents import shown
+
+DOCKER_SECONDS = 10
+INOTIFY = Path("/proc/sys/fs/inotify")
+INOTIFY_LIMITS = {"max_user_instances": 512, "max_user_watches": 524_288}  # as kind recommends
+FREE_GIGABYTES = {"failed": 1, "warning": 5}
+BINARIES = {
+    "embedded": ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"),
+    "kind": ("kind",),
+    "existing": (),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    state: Literal["ok", "warning", "failed"]  # failed: the environment cannot come up
+    detail: str
+    cure: str = ""
+
+
+async def examine(file: Path, overrides: Overrides) -> list[Finding]:
+    """With an eye on what this environment needs."""
+    try:
+        plan = Blueprint.read(file, overrides).preview()
+        about_file = Finding("file", "ok", f"{shown(file)}, on {plan.cluster.provider}")
+    except DevenvError as error:
+        plan = None
+        about_file = Finding("file", "failed", error.message, error.cure or "Correct the file.")
+    return [
+        _platform(),
+        about_file,
+        *(_tools(plan) if plan else []),
+        await _docker(is_needed=bool(plan and plan.cluster.provider == "kind")),
+        *_inotify(),
+        *_disk(),
+        _proxy(),
+        *(list(_stale()) or [Finding("environments", "ok", "none is stale")]),
+    ]
+
+
+async def docker_problem() -> str:
+    if not shutil.which("docker"):
+        return "there is no docker command on PATH"
+    with anyio.move_on_after(DOCKER_SECONDS):
+        answer = await commands.run(["docker", "version", "--format={{.Server.Version}}"])
+        return (answer.stderr.strip() or "docker version failed") if answer.code else ""
+    return f"the engine gave no answer in {DOCKER_SECONDS} s"
+
+
+def _platform() -> Finding:
+    platform = toolchain.this_platform()
+    if platform.startswith(("linux", "osx")):
+        return Finding("platform", "ok", platform)
+    return Finding("platform", "failed", f"{platform} is not supported", "Use Linux or macOS.")
+
+
+def _tools(plan: Plan) -> Iterator[Finding]:
+    cluster, platform = plan.cluster, toolchain.this_platform()
+    versions = {"etcd": "", "kind": "", "helm": cluster.helm_version}
+    absent = [
+        binary
+        for binary in (*BINARIES[cluster.provider], "kubectl", "helm")
+        if not toolchain.find_local(binary, versions.get(binary, cluster.kubernetes_version))
+    ]
+    if unbuilt := [name for name in absent if (pins.PACKAGE_OF[name], platform) in pins.UNBUILT]:
+        detail = f"conda-forge has no {', '.join(unbuilt)} for {platform}"
+        cure = "Put them on PATH or in the folder DEVENV_TOOLS, or use --provider kind."
+        yield Finding("tools", "failed", detail, cure)
+    else:
+        fetched = f"the first `devenv up` downloads {', '.join(absent)}"
+        yield Finding("tools", "ok", fetched if absent else "all are at hand")
+    for component in plan.components:
+        program = component.process.command[0] if component.process else None
+        if program and program not in ("kubectl", "helm"):
+            located = str(component.folder / program) if os.sep in program else program
+            if not shutil.which(located):
+                detail = f"{component.name} runs {program}, which is not there"
+                yield Finding("tools", "failed", detail, "Install it, or correct the command.")
+
+
+async def _docker(*, is_needed: bool) -> Finding:
+    if not (problem := await docker_problem()):
+        return Finding("docker", "ok", "the engine answers")
+    cure = "Only the kind provider needs Docker. Install and start it, or use --provider embedded."
+    return Finding("docker", "failed" if is_needed else "warning", problem, cure)
+
+
+def _inotify() -> Iterator[Finding]:
+    if not INOTIFY.is_dir():
+        return
+    limits = {name: int((INOTIFY / name).read_text()) for name in INOTIFY_LIMITS}
+    detail = ", ".join(f"{name} is {limit}" for name, limit in limits.items())
+    if low := [f"fs.inotify.{n}={want}" for n, want in INOTIFY_LIMITS.items() if limits[n] < want]:
+        cure = f"For several kind nodes, or to watch a large tree: sudo sysctl {' '.join(low)}"
+        yield Finding("inotify", "warning", detail, cure)
+    else:
+        yield Finding("inotify", "ok", detail)
+
+
+def _disk() -> Iterator[Finding]:
+    for variable, folder in (("DEVENV_HOME", folders.home()), ("DEVENV_CACHE", folders.cache())):
+        nearest = next(filter(os.path.exists, (folder, *folder.parents)))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            cure = f"Set {variable} to a folder of your own."
+            yield Finding("disk", "failed", f"{folder} cannot be written", cure)
+            continue
+        free = shutil.disk_usage(nearest).free / 1e9
+        detail, cure = f"{free:.1f} GB free for {folder}", f"Free some space, or set {variable}."
+        if free >= FREE_GIGABYTES["warning"]:
+            yield Finding("disk", "ok", detail)
+        else:
+            yield Finding(
+                "disk", "failed" if free < FREE_GIGABYTES["failed"] else "warning", detail, cure
+            )
+
+
+def _proxy() -> Finding:
+    """It names variables and never quotes them: a proxy's address may hold a password."""
+    names = [
+        name
+        for name, value in sorted(os.environ.items())
+        if value and name.upper() in ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+    ]
+    if not names:
+        return Finding("proxy", "ok", "none is set")
+    exceptions = os.environ.get("NO_PROXY") or os.environ.get("no_proxy") or ""
+    if {"*", "127.0.0.1", "127.0.0.0/8"} & {each.strip() for each in exceptions.split(",")}:
+        return Finding("proxy", "ok", f"{', '.join(names)} is set, and loopback is exempt")
+    return Finding(
+        "proxy",
+        "warning",
+        f"{', '.join(names)} is set, and NO_PROXY leaves out loopback",
+        "devenv and what it starts are unaffected. For other clients of the cluster:"
+        " export NO_PROXY=127.0.0.1,localhost,$NO_PROXY",
+    )
+
+
+def _stale() -> Iterator[Finding]:
+    for workspace in Workspace.all():
+        if why := _staleness(workspace):
+            cure = f"`devenv down --name {workspace.name}` removes it."
+            yield Finding("environments", "warning", f"{workspace.name} {why}", cure)
+
+
+def _staleness(workspace: Workspace) -> str:
+    if locks.is_held(workspace.folder):
+        return ""  # a command is at work on it
+    try:
+        state = State.load(workspace)
+    except DevenvError as error:
+        return f"cannot be read: {error.message}"
+    if state.is_temporary:
+        return "was left by a scenario's run"
+    if not state.file:
+        return "has lost its state"
+    if not Path(state.file).exists():
+        return f"belongs to {state.file}, which is gone"
+    servers = [each for each in workspace.daemons() if each.folder.parent == workspace.servers]
+    if servers and not all(server.is_running() for server in servers):
+        return "has stopped; `devenv up` resumes it"
+    return ""
