@@ -35,11 +35,20 @@ async def remove_if_hollow(workspace: Workspace) -> None:
 
 
 async def dismantle(workspace: Workspace, state: State, emit: Emit) -> None:
-    """End the processes and the cluster, and forget what was installed."""
-    if workspace.processes.exists() or workspace.scratch.exists():
-        await stop(workspace.processes, workspace.scratch, grace_seconds=STOP_SECONDS)
-        shutil.rmtree(workspace.processes, ignore_errors=True)
-    for provider in providers_in(workspace, emit):
+    """End the processes and the cluster, or our part of a shared one, and forget the rest."""
+    providers = providers_in(workspace, emit)
+    try:
+        for provider in providers:
+            if provider.capabilities.shared and state.components:
+                from devenv.environment import uninstalling  # slow to import, and seldom needed
+
+                await stop(workspace.scratch)  # an interrupted install may still be writing
+                await uninstalling.uninstall(provider, state)
+    finally:
+        if workspace.processes.exists() or workspace.scratch.exists():
+            await stop(workspace.processes, workspace.scratch, grace_seconds=STOP_SECONDS)
+            shutil.rmtree(workspace.processes, ignore_errors=True)
+    for provider in providers:
         await provider.destroy()
     state.components.clear()
     state.created.clear()

@@ -23,6 +23,7 @@ class Environment:
     # Components begin before the cluster does, with whatever they can do without it.
     tools_found: anyio.Event = field(default_factory=anyio.Event)
     api_answers: anyio.Event = field(default_factory=anyio.Event)
+    cluster_ready: anyio.Event = field(default_factory=anyio.Event)
     client: Client = field(init=False)  # once the API answers
 
     def save(self) -> None:

@@ -142,7 +142,7 @@ async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
     for namespace in namespaces:
         # The namespace controller would wait five seconds before it found the same.
         if is_terminating(namespace) and name_of(namespace) not in occupied:
-            emptied = _unversioned(namespace) | {"spec": {"finalizers": []}}
+            emptied: Obj = _unversioned(namespace) | {"spec": {"finalizers": []}}
             await _attempt(client.replace(emptied, subresource="finalize"))
     if crds:
         with anyio.move_on_after(CRD_DELETION_SECONDS):

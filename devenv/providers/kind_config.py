@@ -14,7 +14,6 @@ from devenv.spec import documents
 from devenv.spec.fields import Data, Model, Text
 from devenv.spec.problems import Problems
 
-JSON_PATCHES = "kubeadmConfigPatchesJSON6902"
 # With these values, or none, a cluster's network is the one that the embedded provider simulates.
 PLAIN_NETWORK = {
     "apiServerAddress": "127.0.0.1",
@@ -28,7 +27,9 @@ PLAIN_NETWORK = {
 
 class _Patched(Model):
     kubeadm_config_patches: list[str] = Field(default_factory=list)
-    kubeadm_json_patches: list[Data] = Field(default_factory=list, alias=JSON_PATCHES)
+    kubeadm_json_patches: list[Data] = Field(
+        default_factory=list, alias="kubeadmConfigPatchesJSON6902"
+    )
 
 
 class KindNode(_Patched):
@@ -72,7 +73,7 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
         if (config.networking.get(key) or plain) != plain
     ]
     if any(part.kubeadm_json_patches for part in (config, *config.nodes)):
-        refused.append(JSON_PATCHES)
+        refused.append("kubeadmConfigPatchesJSON6902")
     first = next(node for node in config.nodes if node.role == "control-plane")
     nodes = []
     for node in config.nodes:

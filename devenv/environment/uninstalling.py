@@ -1,0 +1,100 @@
+"""Taking what an environment created out of a cluster that stays."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import anyio
+
+from devenv.concurrency import each
+from devenv.environment import pruning
+from devenv.environment.components.helm.review import MANAGER
+from devenv.environment.environment import Environment
+from devenv.environment.staging import STAGES, stage
+from devenv.environment.state import Record, State, Tracked
+from devenv.errors import Breakage, Failure
+from devenv.events import Notice, Working
+from devenv.kube.client import Client, connect
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import dig, name_of
+from devenv.kube.resources import CRDS, NAMESPACES, SECRETS
+from devenv.kube.watch import Mirror, wait_until
+from devenv.providers.base import CLUSTER, Provider
+from devenv.spec.blueprint import Plan
+from devenv.spec.environment import Cluster, CrdWait
+from devenv.spec.variables import Variables
+
+FINALIZER_SECONDS = 30
+SHAREABLE = (CRDS.kind, NAMESPACES.kind)
+
+
+async def uninstall(provider: Provider, state: State) -> None:
+    """The state is not saved, so after a failure the next attempt starts from the same list."""
+    workspace, emit = provider.workspace, provider.emit
+    no_plan = Plan(Cluster(), CrdWait(), [], [], {}, Variables({}, lambda name: 0))
+    environment = Environment(workspace, state, no_plan, provider, emit)
+    emit(Working(CLUSTER, "removing what this environment created"))
+    try:
+        async with connect(workspace.kubeconfig) as environment.client:
+            await _uninstall(environment)
+    except (Breakage, ApiError) as error:
+        raise Breakage(
+            f"cannot remove what {workspace.name} created: {error.message}",
+            f"Try again when you can use the cluster. If it is gone, delete {workspace.folder}",
+        ) from error
+
+
+async def _uninstall(environment: Environment) -> None:
+    client, records = environment.client, environment.state.components.values()
+    tracked = {t.key: t for record in records for t in (*record.leftovers, *record.objects)}
+    ours = [each for key, each in tracked.items() if key in environment.state.created]
+    releases = [record.release for record in records if _is_own_release(environment, record)]
+    # Claims go with their data. Only what can hold other people's objects is looked into first.
+    thorough = replace(environment, prune_data=True)
+    thorough.client = client
+
+    # Custom resources, while the controllers that honour their finalizers still run.
+    custom = await pruning.prune(thorough, [t for t in ours if stage(t.kind) == len(STAGES)])
+    await _wait_gone(client, custom.deleted)
+    await pruning.prune(thorough, [t for t in ours if t.kind not in SHAREABLE])
+    await each(lambda release: _forget_release(client, release), releases)
+    for holder, held in (await pruning.prune(environment, ours)).spared:
+        environment.emit(Notice(CLUSTER, f"kept {holder}, which holds {held}"))
+
+
+def _is_own_release(environment: Environment, record: Record) -> bool:
+    if not record.release:
+        return False
+    rendered = {each.key for each in record.objects if each.manager == MANAGER}
+    if is_adopted := bool(rendered - environment.state.created.keys()):
+        kept = f"kept the release {record.release}, which has objects that devenv did not create"
+        environment.emit(Notice(CLUSTER, kept))
+    return not is_adopted
+
+
+async def _forget_release(client: Client, release: str) -> None:
+    """`helm uninstall` would run hooks, and delete CRDs and namespaces whatever they hold."""
+    namespace, name = release.split("/")
+    labels = f"owner=helm,name={name}"
+    for revision in await client.items(SECRETS, namespace, labels=labels, metadata_only=True):
+        await client.delete(SECRETS, name_of(revision), namespace)
+
+
+async def _wait_gone(client: Client, deleted: Collection[Tracked]) -> None:
+    async def wait(tracked: Tracked) -> None:
+        resource = await client.resource(tracked.api_version, tracked.kind)
+        mirror = Mirror(client, resource, tracked.namespace, name=tracked.name)
+        await wait_until(mirror, lambda objects: not objects)
+
+    with anyio.move_on_after(FINALIZER_SECONDS):
+        await each(wait, deleted)
+        return
+    held = [
+        f"{tracked} is held back by {', '.join(finalizers)}."
+        for tracked in deleted
+        if (finalizers := dig(await pruning.find(client, tracked), "metadata", "finalizers"))
+    ]
+    if held:
+        raise Failure(
+            "\n".join(held[:10]),
+            "Start its controller, or remove the finalizer, and run `devenv down` again.",
+        )

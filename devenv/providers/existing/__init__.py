@@ -1,0 +1,1 @@
+"""The cluster of a kubeconfig context that the user names."""

@@ -1,0 +1,48 @@
+"""Using a cluster that someone else made, and that devenv never starts, stops or deletes."""
+
+import json
+import shutil
+from typing import Any
+
+from anyio.abc import TaskStatus
+
+from devenv.errors import Breakage
+from devenv.host import commands, toolchain
+from devenv.host.folders import write_private
+from devenv.providers.base import Capabilities, Provider
+from devenv.providers.existing import kubeconfig
+from devenv.spec.environment import Cluster
+
+PROBE_SECONDS = 10
+
+
+class ExistingProvider(Provider):
+    name = "existing"
+    capabilities = Capabilities(containers=True, shared=True)
+
+    def definition(self, cluster: Cluster) -> dict[str, Any]:
+        """With the address: what was installed must not be sought in another cluster."""
+        config = kubeconfig.extract(cluster.context)
+        return {
+            "context": cluster.context,
+            "server": config["clusters"][0]["cluster"].get("server"),
+        }
+
+    async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
+        write_private(self.workspace.kubeconfig, json.dumps(kubeconfig.extract(cluster.context)))
+        # Through kubectl, which says why a credential plugin failed.
+        kubectl = await toolchain.find("kubectl", cluster.kubernetes_version, self.emit)
+        probe = [kubectl, "get", "--raw=/api", f"--request-timeout={PROBE_SECONDS}s"]
+        answer = await commands.run(probe, environ=self.workspace.task_environ())
+        if answer.code:
+            raise Breakage(
+                f"cannot use the context {cluster.context}: {answer.stderr.strip()}",
+                f"`kubectl --context {cluster.context} get --raw /api` must work.",
+            )
+        is_new = not self.folder.exists()
+        self.folder.mkdir(exist_ok=True)
+        task_status.started()
+        return is_new
+
+    async def destroy(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

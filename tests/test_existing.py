@@ -1,0 +1,151 @@
+"""The existing provider, on an embedded cluster that it reaches through a credential plugin."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+PLUGIN = """\
+#!/bin/sh
+token=$(cat "$(dirname "$0")/token") || { echo "please sign in" >&2; exit 1; }
+printf '{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential",
+         "status": {"token": "%s"}}' "$token"
+"""
+
+
+def crd(group):
+    version = {"name": "v1", "served": True, "storage": True}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"widgets.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [version | {"schema": {"openAPIV3Schema": {"type": "object"}}}],
+        },
+    }
+
+
+def plain(kind, name, api_version="v1", **metadata):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}}
+
+
+@pytest.fixture(scope="module")
+def owner(shared_project):
+    """The cluster, as its administrator sees it."""
+    shared_project.environment(name="staging")
+    shared_project.up()
+    shared_project.kubectl("create", "serviceaccount", "guest")
+    binding = ("--clusterrole=cluster-admin", "--serviceaccount=default:guest")
+    shared_project.kubectl("create", "clusterrolebinding", "guest", *binding)
+    return shared_project
+
+
+@pytest.fixture
+def guest(owner, project):
+    """A user whose kubeconfig is in two files, and names its plugin by a relative path."""
+    clusters = yaml.safe_load(Path(owner.run("kubeconfig").stdout.strip()).read_text())["clusters"]
+    project.write("kube/token", owner.kubectl("create", "token", "guest"))
+    project.write("kube/plugin", PLUGIN).chmod(0o755)
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "./plugin",
+        "interactiveMode": "Never",
+    }
+    contexts = [{"name": "staging", "context": {"cluster": "staging", "user": "guest"}}]
+    files = {
+        project.write(
+            "main", {"clusters": clusters, "contexts": contexts, "current-context": "staging"}
+        ),
+        project.write("kube/users", {"users": [{"name": "guest", "user": {"exec": plugin}}]}),
+    }
+    before = {file: file.read_bytes() for file in files}
+    project.environ["KUBECONFIG"] = os.pathsep.join(map(str, files))
+    yield project
+    assert {file: file.read_bytes() for file in files} == before
+
+
+def declare(guest, *components):
+    guest.environment(*components, cluster={"provider": "existing", "context": "staging"})
+
+
+def objects(*listed, **fields):
+    return {"name": "objects", "manifests": list(listed), **fields}
+
+
+def test_only_a_named_context_is_used(guest):
+    guest.environment(cluster={"provider": "existing"})
+    assert "needs a context" in guest.run("up", code=2).stderr
+    assert "did you mean 'staging'" in guest.run("up", "--context=stagin", code=2).stderr
+    guest.up("--context=staging")
+    assert "serviceaccount:default:guest" in guest.kubectl("auth", "whoami")
+
+
+def test_a_failing_plugin_is_quoted(guest):
+    (guest.folder / "kube/token").unlink()
+    declare(guest)
+    assert "please sign in" in guest.run("up", code=3).stderr
+    assert not any(guest.home.glob("environments/*"))
+
+
+def test_an_image_is_refused_with_the_cure(guest):
+    declare(guest, {"name": "image", "image": {"name": "app"}})
+    assert "Push it to a registry" in guest.run("up", code=2).stderr
+
+
+def test_anothers_object_changes_only_when_adopted_and_is_never_deleted(owner, guest):
+    owner.kubectl("create", "configmap", "theirs", "--from-literal=by=owner")
+    wanted = plain("ConfigMap", "theirs") | {"data": {"by": "guest"}}
+    declare(guest, objects(wanted))
+    assert "adopt: true" in guest.run("up", code=1).stderr
+    assert owner.get("configmap/theirs")["data"] == {"by": "owner"}
+    declare(guest, objects(wanted, adopt=True))
+    guest.up()
+    guest.run("down")
+    assert owner.get("configmap/theirs")["data"] == {"by": "guest"}
+
+
+def test_down_removes_manifests_and_releases(owner, guest):
+    guest.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "app", "version": "1.0.0"})
+    guest.write("chart/crds/crd.yaml", crd("a.example.io"))
+    guest.write("chart/templates/all.yaml", plain("ConfigMap", "app"))
+    chart = {"name": "app", "helm": {"chart": "chart", "namespace": "app"}}
+    declare(guest, chart, objects(plain("Widget", "ours", "a.example.io/v1", namespace="app")))
+    guest.up()
+    assert "kept" not in guest.run("down").stderr
+    assert owner.get("crd/widgets.a.example.io") is None
+    assert "app" not in owner.kubectl("get", "configmaps/app", "-napp", "--ignore-not-found")
+    assert owner.run("exec", "--", "helm", "list", "-Aq").stdout.strip() == ""
+    owner.kubectl("wait", "--for=delete", "namespace/app", "--timeout=60s")
+
+
+def test_down_keeps_a_crd_and_a_namespace_that_hold_anothers_object(owner, guest):
+    ours = plain("Widget", "ours", "b.example.io/v1", namespace="common")
+    declare(guest, objects(crd("b.example.io"), plain("Namespace", "common"), ours))
+    guest.up()
+    theirs = plain("Widget", "theirs", "b.example.io/v1", namespace="common")
+    owner.kubectl("create", "-f-", input=json.dumps(theirs))
+    told = guest.run("down").stderr
+    assert "kept CustomResourceDefinition widgets.b.example.io" in told
+    assert "kept Namespace common" in told
+    left = owner.get("widgets.b.example.io", "-ncommon")["items"]
+    assert [widget["metadata"]["name"] for widget in left] == ["theirs"]
+    assert owner.get("namespace/common")["status"]["phase"] == "Active"
+
+
+def test_custom_resources_go_before_what_their_controller_needs(owner, guest):
+    held = plain("Widget", "held", "c.example.io/v1", finalizers=["example.io/controller"])
+    declare(guest, objects(crd("c.example.io"), plain("ServiceAccount", "controller"), held))
+    guest.up()
+    widget = "widgets.c.example.io/held"
+    with guest.start("down", stdout=subprocess.DEVNULL) as down:
+        owner.kubectl("wait", "--for=jsonpath={.metadata.deletionTimestamp}", widget)
+        assert owner.get("serviceaccount/controller")
+        owner.kubectl("patch", widget, "--type=merge", '-p={"metadata": {"finalizers": []}}')
+        assert down.wait() == 0
+    assert owner.get("serviceaccount/controller", "crd/widgets.c.example.io") is None

@@ -1,0 +1,135 @@
+"""Kind files on the embedded provider, and what the kind provider does before it needs Docker."""
+
+import pytest
+
+from devenv.errors import BadInput
+from devenv.providers import kind_config
+from devenv.providers.kind import configuration
+from devenv.providers.topology import Node
+from devenv.spec.environment import Cluster
+
+HEADER = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
+ORDINARY = """
+featureGates: {MutatingAdmissionPolicy: true}
+runtimeConfig: {admissionregistration.k8s.io/v1beta1: true}
+containerdConfigPatches: ["[plugins]"]
+nodes:
+  - role: control-plane
+    extraPortMappings: [{containerPort: 80, hostPort: 8080}]
+  - role: worker
+    labels: {pool: apps, spot: true}
+    extraMounts: [{hostPath: /data, containerPath: /data}]
+    kubeadmConfigPatches:
+      - |
+        kind: JoinConfiguration
+        nodeRegistration:
+          kubeletExtraArgs: {register-with-taints: "example.io/new=yes:NoSchedule"}
+"""
+TAINT = {"key": "a", "effect": "NoSchedule"}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text):
+        (file := tmp_path / "kind.yaml").write_text(HEADER + text)
+        return file
+
+    return write
+
+
+@pytest.fixture(autouse=True)
+def no_chosen_image(monkeypatch):
+    monkeypatch.delenv("DEVENV_NODE_IMAGE", raising=False)
+
+
+def patch(kind, body):
+    return f"kubeadmConfigPatches: ['{{kind: {kind}, {body}}}']"
+
+
+def test_the_embedded_provider_runs_an_ordinary_kind_file(project):
+    project.write("hack/kind.yaml", HEADER + ORDINARY)
+    project.environment(cluster={"provider": "embedded", "kindConfig": "hack/kind.yaml"})
+    project.up()
+    worker = project.get("node", "test-worker")
+    assert {"pool": "apps", "spot": "true"}.items() <= worker["metadata"]["labels"].items()
+    assert worker["spec"]["taints"] == [TAINT | {"key": "example.io/new", "value": "yes"}]
+    assert "mutatingadmissionpolicies" in project.kubectl("api-resources")
+
+
+def test_a_file_without_nodes_has_one(write):
+    assert kind_config.simulated_topology(write(""), "1.34").nodes == [Node("control-plane")]
+
+
+@pytest.mark.parametrize(
+    "registration",
+    [
+        'kubeletExtraArgs: {register-with-taints: "a:NoSchedule"}',
+        'kubeletExtraArgs: [{name: register-with-taints, value: "a=:NoSchedule"}]',
+        "taints: [{key: a, effect: NoSchedule}]",
+    ],
+)
+def test_a_join_patch_taints_every_node_but_the_first(write, registration):
+    joining = patch("JoinConfiguration", f"nodeRegistration: {{{registration}}}")
+    file = write(f"{joining}\nnodes: [{{role: worker}}, {{}}, {{role: worker}}]")
+    nodes = kind_config.simulated_topology(file, "1.34").nodes
+    assert [node.taints for node in nodes] == [[TAINT], [], [TAINT]]
+
+
+def test_a_nodes_own_patch_wins(write):
+    def labelling(label):
+        flags = f"nodeRegistration: {{kubeletExtraArgs: {{node-labels: {label}}}}}"
+        return patch("InitConfiguration", flags)
+
+    file = write(f"{labelling('from=cluster')}\nnodes:\n- {labelling('from=node')}")
+    assert kind_config.simulated_topology(file, "1.34").nodes[0].labels == {"from": "node"}
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("networking: {ipFamily: ipv6}", "networking.ipFamily"),
+        ("networking: {disableDefaultCNI: true}", "networking.disableDefaultCNI"),
+        ("nodes: [{image: 'kindest/node:v1.31.14'}]", "kindest/node:v1.31.14"),
+        ("kubeadmConfigPatchesJSON6902: [{kind: ClusterConfiguration}]", "JSON6902"),
+        (patch("KubeletConfiguration", "maxPods: 5"), "KubeletConfiguration.maxPods"),
+        (
+            patch("ClusterConfiguration", "apiServer: {extraArgs: {enable-admission-plugins: X}}"),
+            "apiServer.extraArgs.enable-admission-plugins",
+        ),
+        (patch("InitConfiguration", "nodeRegistration: {taints: []}"), "nodeRegistration.taints"),
+        (
+            patch(
+                "InitConfiguration",
+                "nodeRegistration: {kubeletExtraArgs: {register-with-taints: oops}}",
+            ),
+            "'oops'",
+        ),
+        ("nodes: [{role: worker}]", "role: control-plane"),
+        ("nodes:\n- lables: {}", "kind.yaml:4.*did you mean 'labels'"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(write, text, named):
+    with pytest.raises(BadInput, match=named):
+        kind_config.simulated_topology(write(text), "1.34")
+
+
+def test_the_node_image_follows_the_version_unless_one_is_named(write, monkeypatch):
+    def images(**fields):
+        file = write("nodes: [{image: from-kind-file}, {role: worker}]")
+        config = configuration.requested(Cluster(kindConfig=file, **fields))
+        return [node["image"].partition("@sha256:")[0] for node in config["nodes"]]
+
+    assert images(kubernetesVersion="1.31") == ["from-kind-file", "kindest/node:v1.31.14"]
+    assert images(nodeImage="from-file") == ["from-file"] * 2
+    with pytest.raises(BadInput, match=r"no node image for Kubernetes 1\.3\."):
+        images(kubernetesVersion="1.3")
+    monkeypatch.setenv("DEVENV_NODE_IMAGE", "from-variable")
+    assert images(nodeImage="from-file") == ["from-variable"] * 2
+
+
+def test_without_docker_the_error_offers_embedded_and_its_limits(project):
+    project.environ["PATH"] = str(project.folder)
+    project.environment(cluster={})
+    told = project.run("up", code=3).stderr
+    assert all(words in told for words in ("Docker", "--provider embedded", "no container runs"))
+    assert not any(project.home.glob("environments/*"))
