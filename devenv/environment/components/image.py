@@ -29,6 +29,7 @@ async def install(job: Job) -> Installed:
     if previous not in ("", reference):
         with suppress(Breakage):  # it is gone already, or a container uses it
             await docker.call(lambda client: client.image.remove(previous))
+    await job.environment.api_answers.wait()  # the checks that follow need it
     return Installed(changed=is_loaded or reference != previous)
 
 
