@@ -2,14 +2,20 @@
 
 import json
 import os
+import select
 import subprocess
 import sys
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import anyio
 import psutil
 import yaml
+
+from devenv.events import ignore
+from devenv.host import pins, toolchain
 
 DEVENV = Path(sys.executable).with_name("devenv")
 ROOT = Path(__file__).resolve().parent.parent
@@ -76,3 +82,21 @@ class Project:
             for process in psutil.process_iter(["environ"])
             if (process.info["environ"] or {}).get("DEVENV_PROCESS", "").startswith(str(self.home))
         ]
+
+
+def wait_gone(processes, seconds=60):
+    """Until these have exited, whoever their parent is."""
+    for process in processes:
+        with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(process.pid)) as exited:
+            assert select.select([exited], [], [], seconds)[0], f"{process} is still running"
+
+
+def fetch_tools():
+    """The default binaries of an embedded environment, by name, fetched if need be."""
+    versions = {"etcd": "", "helm": pins.DEFAULT_HELM}
+    return {
+        binary: anyio.run(
+            toolchain.find, binary, versions.get(binary, pins.DEFAULT_KUBERNETES), ignore
+        )
+        for binary in pins.PACKAGE_OF.keys() - {"kind"}
+    }

@@ -13,6 +13,7 @@ from devenv.cli import output
 from devenv.errors import Breakage, DevenvError
 
 INTERRUPTED = 130
+BROKEN_PIPE = 141  # as a shell reports it
 # The module of each command, in the order of the help text.
 COMMANDS = {
     "up": "lifecycle",
@@ -25,6 +26,8 @@ COMMANDS = {
     "list": "scenarios",
     "snapshot": "snapshots",
     "diff": "snapshots",
+    "validate": "files",
+    "schema": "files",
     "init": "onboarding",
     "doctor": "onboarding",
 }
@@ -66,7 +69,7 @@ def main() -> NoReturn:
         output.progress("Interrupted.")
         _fail("interrupted", INTERRUPTED)
     except BrokenPipeError:  # as in `devenv logs | head`
-        os._exit(0)
+        os._exit(BROKEN_PIPE)
     except (DevenvError, OSError) as error:
         if "-v" in _own_arguments() or "--verbose" in _own_arguments():
             sys.excepthook(type(error), error, error.__traceback__)
