@@ -6,6 +6,8 @@ vars:
   controller: ["${python}", -m, node_readiness]    # or the path of a binary with the same flags
   flags: []                                        # more flags for the controller
   baseImage: python:3.13-slim                      # of the controller's image
+  rbac: {}                                         # the chart's values under these two keys
+  cleanupHook: {}
 cluster:
   provider: embedded
 components:
@@ -23,6 +25,8 @@ components:
       values:
         image: {reference: "${image.node-readiness-controller}"}
         extraArgs: ${flags}
+        rbac: ${rbac}
+        cleanupHook: ${cleanupHook}
   - name: controller
     providers: [embedded, existing]
     process:
