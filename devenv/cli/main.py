@@ -24,6 +24,7 @@ COMMANDS = {
     "exec": "inspection",
     "run": "scenarios",
     "list": "scenarios",
+    "transitions": "transitions",
     "snapshot": "snapshots",
     "diff": "snapshots",
     "validate": "files",
