@@ -1,0 +1,9 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: placements.fleet.example.io}
+spec:
+  group: fleet.example.io
+  scope: Cluster
+  names: {plural: placements, kind: Placement}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}

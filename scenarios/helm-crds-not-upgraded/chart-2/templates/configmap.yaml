@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: widgets}
+data: {chartVersion: "{{ .Chart.Version }}"}

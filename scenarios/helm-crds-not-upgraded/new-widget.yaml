@@ -1,0 +1,3 @@
+apiVersion: example.io/v2
+kind: Widget
+metadata: {name: new}

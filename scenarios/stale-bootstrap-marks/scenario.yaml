@@ -1,0 +1,66 @@
+apiVersion: devenv/v1
+kind: Scenario
+name: stale-bootstrap-marks
+description: >-
+  A node that has passed a bootstrap-only rule is marked with the rule's name. So a later rule of
+  that name never taints it, whatever its conditions. The bug is re-enacted by the controller's flag.
+source: https://github.com/kubernetes-sigs/node-readiness-controller/issues/247
+environment: ../../devenv.yaml
+variants:
+  before-fix: {vars: {flags: [--reenact=stale-bootstrap-marks]}, verdict: reproduced}
+  after-fix: {verdict: fixed}
+steps:
+  - name: Hold every worker back until its network has come up once
+    apply:
+      apiVersion: readiness.node.x-k8s.io/v1alpha1
+      kind: NodeReadinessRule
+      metadata: {name: bootstrap}
+      spec:
+        enforcementMode: bootstrap-only
+        conditions: [{type: example.io/NetworkReady, requiredStatus: "True"}]
+        nodeSelector: &workers
+          matchExpressions: [{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}]
+        taint: &taint {key: readiness.k8s.io/bootstrapped, effect: NoSchedule}
+  - name: The worker is tainted
+    expect: &tainted
+      {apiVersion: v1, kind: Node, metadata: {name: "${cluster}-worker"}, spec: {taints: [*taint]}}
+  - name: Its network comes up
+    patch:
+      apiVersion: v1
+      kind: Node
+      metadata: {name: "${cluster}-worker"}
+      status: {conditions: [{type: example.io/NetworkReady, status: "True"}]}
+    subresource: status
+  - name: The worker is released
+    expect: &released
+      {apiVersion: v1, kind: Node, metadata: {name: "${cluster}-worker"}, spec: {taints: []}}
+  - name: Someone deletes the rule, since its conditions cannot be edited
+    delete: &rule
+      apiVersion: readiness.node.x-k8s.io/v1alpha1
+      kind: NodeReadinessRule
+      metadata: {name: bootstrap}
+  - name: They create it again, to demand a security agent, which the worker lacks
+    apply:
+      apiVersion: readiness.node.x-k8s.io/v1alpha1
+      kind: NodeReadinessRule
+      metadata: {name: bootstrap}
+      spec:
+        enforcementMode: bootstrap-only
+        conditions: [{type: example.io/SecurityAgentReady, requiredStatus: "True"}]
+        nodeSelector: *workers
+        taint: *taint
+  - name: The controller catches up with the new rule
+    expect: *rule
+    observed: true
+reproduced:
+  - name: The worker stays untainted
+    expect: *released
+    for: 500ms
+  - name: It bears the old rule's mark, which holds nothing but the name
+    expect:
+      apiVersion: v1
+      kind: Node
+      metadata: {annotations: {readiness.k8s.io/bootstrap-completed-bootstrap: {$not: null}}}
+fixed:
+  - name: The worker is judged afresh, and tainted
+    expect: *tainted
