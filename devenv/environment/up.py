@@ -158,6 +158,7 @@ async def _start_cluster(environment: Environment, connection: AsyncExitStack) -
     async def start(*, task_status: TaskStatus[None]) -> None:
         cluster = environment.plan.cluster
         is_changed = await environment.provider.start(cluster, task_status=task_status)
+        environment.cluster_ready.set()
         emit(Finished(CLUSTER, "ready" if is_changed else "unchanged", time.monotonic() - began))
 
     async with task_group() as tasks:
