@@ -1,7 +1,6 @@
 """Server-side apply of a component's objects, in an order that works."""
 
 import itertools
-import re
 from collections.abc import Callable
 
 import anyio
@@ -9,9 +8,12 @@ import anyio
 from devenv.concurrency import each
 from devenv.environment import inventory, ownership
 from devenv.environment.job import Job
+from devenv.environment.redacting import redacted
 from devenv.environment.retrying import patiently
 from devenv.environment.staging import defined_kinds, stage
+from devenv.environment.stand_in import refusals
 from devenv.environment.state import Tracked
+from devenv.environment.writing import write
 from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.kube.client import Client
@@ -43,23 +45,33 @@ class Applier:
         self._previous = {tracked.key: tracked for tracked in job.record.objects}
 
     async def apply(self, objects: list[Obj], rewrite: Rewrite) -> None:
-        """Custom resources go last, once the CRDs that this component brings can serve them."""
-        job, own_kinds = self._job, defined_kinds(objects)
-        unserved = set()
-        for api_version, kind in {(obj["apiVersion"], obj["kind"]) for obj in objects}:
-            if (api_version.rpartition("/")[0], kind) in own_kinds:
-                unserved.add((api_version, kind))
-                continue
-            try:
-                await job.client.resource(api_version, kind)
-            except UnknownKind:
-                unserved.add((api_version, kind))
-        later = [obj for obj in objects if (obj["apiVersion"], obj["kind"]) in unserved]
-        first = [obj for obj in objects if (obj["apiVersion"], obj["kind"]) not in unserved]
-        await self._apply_served(first, rewrite)
-        if later:
-            await job.crds.wait([*own_kinds.values(), *job.component.crd_wait.crds])
-            await self._apply_served(later, rewrite)
+        """Custom resources go last, once their CRDs can serve them."""
+        job, own_crds = self._job, defined_kinds(objects)
+        served: list[Obj] = []
+        of_own_crds: list[Obj] = []
+        of_later_crds: list[Obj] = []
+        for (api_version, kind), alike in itertools.groupby(sorted(objects, key=_type), key=_type):
+            if (api_version.rpartition("/")[0], kind) in own_crds:
+                of_own_crds += alike
+            elif await self._is_served(api_version, kind):
+                served += alike
+            else:
+                of_later_crds += alike
+        await self._apply_served(served, rewrite)
+        # In this order, because a custom resource may be what makes a controller add a CRD.
+        for crds, waiting in (
+            (own_crds.values(), of_own_crds),
+            (job.component.crd_wait.crds, of_later_crds),
+        ):
+            if waiting:
+                await job.crds.wait(crds)
+                await self._apply_served(waiting, rewrite)
+
+    async def _is_served(self, api_version: str, kind: str) -> bool:
+        try:
+            return bool(await self._job.client.resource(api_version, kind))
+        except UnknownKind:
+            return False
 
     async def _apply_served(self, objects: list[Obj], rewrite: Rewrite) -> None:
         job = self._job
@@ -106,12 +118,13 @@ class Applier:
             job.crds.is_outdated = True
         try:
             stored = await patiently(
-                lambda: job.client.apply(obj, job.manager),
+                lambda: write(job, obj, live),
                 job.timeout,
                 lambda reason: job.working(f"retrying {tracked}: {reason}"),
+                is_hopeless=lambda reason: refusals.cure(job, reason),
             )
         except ApiError as error:
-            raise Failure(f"{tracked}: {_without_secrets(error.message, obj)}") from None
+            raise Failure(f"{tracked}: {redacted(error.message, [obj])}", _cure(error)) from None
         inventory.confirm(job, tracked, stored)
         self.changed |= _version(stored) != _version(live)
 
@@ -119,6 +132,7 @@ class Applier:
         """Wait for an object that is being deleted to go, since applying would not save it."""
         job, is_crd = self._job, tracked.kind == CRDS.kind
         job.working(f"waiting for {tracked} to finish being deleted")
+        job.crds.is_outdated |= is_crd
         resource = await job.client.resource_of(live)
         with anyio.move_on_after(CRD_DELETION_SECONDS if is_crd else job.timeout):
             mirror = Mirror(job.client, resource, tracked.namespace, name=name_of(live))
@@ -140,8 +154,11 @@ def _version(obj: Obj | None) -> str | None:
     return obj["metadata"]["resourceVersion"] if obj else None
 
 
-def _without_secrets(message: str, obj: Obj) -> str:
-    """The server quotes a value of the wrong type."""
-    if obj["kind"] != "Secret":
-        return message
-    return re.sub(r"(expected \w+, got ).*", r"\1another type; quote the value", message)
+def _type(obj: Obj) -> tuple[str, str]:
+    return obj["apiVersion"], obj["kind"]
+
+
+def _cure(error: ApiError) -> str:
+    if "field is immutable" in error.message:
+        return "Delete the object, and `devenv up` will create it anew."
+    return ""

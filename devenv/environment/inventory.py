@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from devenv.concurrency import each
+from devenv.environment.environment import Environment
 from devenv.environment.job import Job
 from devenv.environment.state import Tracked
 from devenv.host.digests import digest
 from devenv.kube.errors import UnknownKind
-from devenv.kube.objects import Obj, annotations_of, is_terminating, name_of, namespace_of
+from devenv.kube.objects import Obj, annotations_of, dig, is_terminating, name_of, namespace_of
 from devenv.kube.resources import CRDS
 
 KEEP = {"helm.sh/resource-policy": "keep"}
@@ -18,6 +19,32 @@ def track(obj: Obj, manager: str = "") -> Tracked:
     is_kept = KEEP.items() <= annotations_of(obj).items()
     identity = (obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))
     return Tracked(*identity, manager=manager, keep=is_kept)
+
+
+def release_of(obj: Obj) -> str:
+    """`NAMESPACE/NAME` of the Helm release that an object belongs to, or nothing."""
+    annotations = annotations_of(obj)
+    if name := annotations.get("meta.helm.sh/release-name"):
+        return f"{annotations.get('meta.helm.sh/release-namespace')}/{name}"
+    return ""
+
+
+def was_written(environment: Environment, live: Obj) -> bool:
+    """Whether it bears the mark of one of the environment's components."""
+    releases = {record.release for record in environment.state.components.values()} - {""}
+    return release_of(live) in releases or any(
+        entry["manager"].startswith(f"devenv/{environment.workspace.name}/")
+        for entry in dig(live, "metadata", "managedFields", default=[])
+    )
+
+
+def was_created(environment: Environment, live: Obj) -> bool:
+    """Whether the environment made this very object, and so may delete it."""
+    uid = environment.state.created.get(track(live).key)
+    if uid == "":  # its creation failed or was interrupted: someone else may have made it since
+        is_bare = not dig(live, "metadata", "managedFields")
+        return is_bare or was_written(environment, live)
+    return bool(uid == live["metadata"]["uid"])
 
 
 def signature(live: Obj | None, manager: str) -> str:
@@ -43,14 +70,16 @@ async def look_up(job: Job, wanted: Iterable[Tracked]) -> dict[str, Obj]:
 
     async def read(group: tuple[str, str, str]) -> Iterable[Obj]:
         api_version, kind, namespace = group
-        if kind == CRDS.kind and job.crds.latest is not None and not job.crds.is_outdated:
+        names = groups[group]
+        if kind == CRDS.kind and not job.crds.is_outdated:
             return job.crds.latest.values()
         try:
             resource = await job.client.resource(api_version, kind)
         except UnknownKind:
             return []
-        only = f"metadata.name={groups[group][0]}" if len(groups[group]) == 1 else ""
-        return await job.client.items(resource, namespace, fields=only, metadata_only=True)
+        if len(names) > 1 and kind != CRDS.kind:  # the cluster's other CRDs can be huge
+            return await job.client.items(resource, namespace, metadata_only=True)
+        return filter(None, await each(lambda n: job.client.get(resource, n, namespace), names))
 
     return {track(obj).key: obj for found in await each(read, groups) for obj in found}
 
@@ -66,7 +95,11 @@ async def is_intact(job: Job, objects: list[Tracked]) -> bool:
 def expect(job: Job, objects: list[Tracked], live: dict[str, Obj]) -> None:
     """Record objects before they are written, so that no interruption loses track of one."""
     created = job.environment.state.created
-    created.update({tracked.key: "" for tracked in objects if tracked.key not in live})
+    for tracked in objects:
+        if tracked.key not in live:
+            created[tracked.key] = ""
+        elif not was_created(job.environment, live[tracked.key]):
+            created.pop(tracked.key, None)
     known = {tracked.key for tracked in (*job.record.objects, *job.record.leftovers)}
     job.record.leftovers += [tracked for tracked in objects if tracked.key not in known]
     job.environment.save()

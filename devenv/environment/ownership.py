@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from devenv.environment.inventory import track
+from devenv.environment.inventory import release_of, track, was_created, was_written
 from devenv.environment.job import Job
 from devenv.errors import Failure
-from devenv.kube.objects import Obj, annotations_of, dig, labels_of
+from devenv.kube.objects import Obj, labels_of
 from devenv.kube.resources import CRDS
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -32,23 +32,8 @@ def guard(job: Job, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
         )
 
 
-def release_of(obj: Obj) -> str:
-    """`NAMESPACE/NAME` of the Helm release that an object belongs to, or nothing."""
-    annotations = annotations_of(obj)
-    if name := annotations.get("meta.helm.sh/release-name"):
-        return f"{annotations.get('meta.helm.sh/release-namespace')}/{name}"
-    return ""
-
-
 def _is_ours(job: Job, live: Obj) -> bool:
-    state = job.environment.state
-    managers = [entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])]
-    environment = job.manager.removesuffix(job.component.name)
-    return (
-        any(manager.startswith(environment) for manager in managers)
-        or state.created.get(track(live).key) == live["metadata"]["uid"]
-        or release_of(live) in {record.release for record in state.components.values()} - {""}
-    )
+    return was_written(job.environment, live) or was_created(job.environment, live)
 
 
 def _other_owner(desired: Obj, live: Obj) -> str:

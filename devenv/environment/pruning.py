@@ -8,6 +8,7 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.environment import Environment
+from devenv.environment.inventory import was_created
 from devenv.environment.staging import stage
 from devenv.environment.state import Tracked
 from devenv.kube.client import Client
@@ -37,7 +38,7 @@ async def prune(environment: Environment, unwanted: Collection[Tracked]) -> Prun
 
     async def remove(tracked: Tracked) -> None:
         live = await find(client, tracked)
-        if live and created[tracked.key] in ("", live["metadata"]["uid"]):
+        if live and was_created(environment, live):
             if not environment.prune_data and (data := await data_held(client, live)):
                 pruned.spared.append((tracked, data))
                 return
@@ -49,7 +50,7 @@ async def prune(environment: Environment, unwanted: Collection[Tracked]) -> Prun
             if resource == CRDS:  # until it has gone, no other CRD can have its names
                 with anyio.move_on_after(CRD_DELETION_SECONDS):
                     await wait_until(Mirror(client, CRDS, name=tracked.name), lambda crds: not crds)
-        del created[tracked.key]
+        created.pop(tracked.key, None)
 
     ours = [tracked for tracked in unwanted if tracked.key in created and not tracked.keep]
     for _, group in itertools.groupby(sorted(ours, key=_order), key=_order):
@@ -88,12 +89,15 @@ async def _contents(client: Client, namespace: str) -> list[Obj]:
         lambda resource: client.items(resource, namespace, metadata_only=True),
         [resource for resource in resources if resource.kind not in LITTER],
     )
-    return [
-        obj
-        for obj in itertools.chain(*lists)
-        if (obj["kind"], name_of(obj)) not in FURNITURE
-        and not dig(obj, "metadata", "ownerReferences")  # its owner speaks for it
-    ]
+    local_kinds = {resource.kind for resource in resources}
+
+    def counts(obj: Obj) -> bool:
+        """An owner in the same namespace speaks for what it owns, but never for a claim."""
+        owners = {owner["kind"] for owner in dig(obj, "metadata", "ownerReferences", default=[])}
+        is_spoken_for = owners and owners <= local_kinds and obj["kind"] != CLAIMS.kind
+        return not is_spoken_for and (obj["kind"], name_of(obj)) not in FURNITURE
+
+    return list(filter(counts, itertools.chain(*lists)))
 
 
 def _order(tracked: Tracked) -> int:

@@ -12,7 +12,6 @@ from devenv.environment.environment import Environment
 from devenv.environment.state import Record, Tracked
 from devenv.errors import DevenvError
 from devenv.events import Notice
-from devenv.spec.manifests import objects_in
 
 CURE = "`devenv up --prune-data` deletes it"
 
@@ -87,10 +86,9 @@ async def _unwanted(environment: Environment, leftovers: list[Tracked]) -> list[
     for component in environment.plan.components:
         if component.helm:
             wanted.add(Tracked("v1", "Namespace", "", component.helm.namespace).key)
-        for text in await manifests.read(environment, component) if component.manifests else []:
-            for obj in objects_in(text.content, text.origin, lambda warning: None):
-                tracked = inventory.track(obj)
-                # Its kind may not be served yet, so it is wanted under both scopes.
-                scopes = ("", tracked.namespace or component.namespace or "default")
-                wanted.update(replace(tracked, namespace=scope).key for scope in scopes)
+        texts = await manifests.read(environment, component) if component.manifests else []
+        for tracked in map(inventory.track, await manifests.parse(texts, lambda warning: None)):
+            # Its kind may not be served yet, so it is wanted under both scopes.
+            scopes = ("", tracked.namespace or component.namespace or "default")
+            wanted.update(replace(tracked, namespace=scope).key for scope in scopes)
     return [tracked for tracked in leftovers if tracked.key not in wanted]

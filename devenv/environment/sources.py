@@ -1,12 +1,14 @@
 """From files, folders, globs, URLs and kustomizations to the text of manifests."""
 
+import base64
 import fnmatch
 import glob
 import json
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import anyio.to_thread
 
@@ -32,18 +34,19 @@ async def read(
     exclude: Sequence[str] = (),
 ) -> list[Text]:
     """`kubectl` is asked for only if there is a kustomization to build."""
+    return await each(lambda source: load(source, kubectl), expand(sources, folder, exclude))
 
-    async def load(source: Any) -> Text:
-        if isinstance(source, dict):
-            return Text("an object written in place", json.dumps(source).encode())
-        if isinstance(source, str):
-            return await anyio.to_thread.run_sync(_download, source, abandon_on_cancel=True)
-        if source.is_dir():
-            built = await commands.output([await kubectl(), "kustomize", source], error=BadInput)
-            return Text(f"kustomize {shown(source)}", built.encode())
-        return Text(shown(source), read_file(source))
 
-    return await each(load, expand(sources, folder, exclude))
+async def load(source: Any, kubectl: Callable[[], Awaitable[Path]]) -> Text:
+    """One of the sources that `expand` returns."""
+    if isinstance(source, dict):
+        return Text("an object written in place", json.dumps(source).encode())
+    if isinstance(source, str):
+        return await anyio.to_thread.run_sync(_download, source, abandon_on_cancel=True)
+    if source.is_dir():
+        built = await commands.output([await kubectl(), "kustomize", source], error=BadInput)
+        return Text(f"kustomize {shown(source)}", built.encode())
+    return Text(shown(source), read_file(source))
 
 
 def expand(sources: Sequence[Any], folder: Path, exclude: Sequence[str] = ()) -> list[Any]:
@@ -86,7 +89,8 @@ def _manifests_in(path: Path) -> Iterator[Path]:
     else:
         for child in sorted(path.iterdir()):
             is_folder = child.is_dir() and not child.is_symlink()  # a link could lead in a circle
-            if not child.name.startswith(".") and (is_folder or child.suffix.lower() in SUFFIXES):
+            is_skipped = child.name.startswith(".") or child.name == "devenv.yaml"
+            if not is_skipped and (is_folder or child.suffix.lower() in SUFFIXES):
                 yield from _manifests_in(child)
 
 
@@ -95,7 +99,7 @@ def _is_excluded(path: Path, folder: Path, patterns: Sequence[str]) -> bool:
     candidates = [str(each) for each in (path, *path.parents) if not folder.is_relative_to(each)]
     return any(
         path.match(pattern) or fnmatch.filter(candidates, f"{glob.escape(str(folder))}/{pattern}")
-        for pattern in (str(Path(pattern)) for pattern in patterns)
+        for pattern in {str(Path(pattern)) for pattern in patterns} - {"."}
     )
 
 
@@ -103,12 +107,17 @@ def _download(url: str) -> Text:
     import urllib.request
     from http.client import HTTPException
 
-    parts = urlsplit(url)
-    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # no credentials
-    is_local = parts.hostname in ("127.0.0.1", "::1", "localhost")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
+    # Errors name the address without its login or query, either of which may be a secret.
+    scheme, login, address = re.split(r"://(?:([^/?#]*)@)?", url, maxsplit=1)
+    origin = f"{scheme}://{address.partition('?')[0]}"
     try:
-        with opener.open(url, timeout=URL_SECONDS) as response:
+        request = urllib.request.Request(f"{scheme}://{address}")
+        if login:
+            encoded = base64.b64encode(unquote(login).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {encoded}")
+        is_local = urlsplit(origin).hostname in ("127.0.0.1", "::1", "localhost")
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
+        with opener.open(request, timeout=URL_SECONDS) as response:
             return Text(origin, within_limit(response.read(MAX_BYTES + 1), origin))
     except (OSError, HTTPException, ValueError) as error:
         raise Failure(f"cannot fetch {origin}: {error}") from error

@@ -28,7 +28,7 @@ def stage(kind: str) -> int:
 def defined_kinds(objects: Iterable[Obj]) -> dict[tuple[str, str], str]:
     """The name of each CRD among the objects, by the group and kind that it defines."""
     return {
-        (dig(obj, "spec", "group"), dig(obj, "spec", "names", "kind")): name_of(obj)
+        (str(dig(obj, "spec", "group")), str(dig(obj, "spec", "names", "kind"))): name_of(obj)
         for obj in objects
         if obj["kind"] == CRDS.kind
     }

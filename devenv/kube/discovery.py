@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+from devenv.concurrency import each
 from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj
-from devenv.kube.resources import Resource
+from devenv.kube.resources import Resource, api_path
 
 # Aggregated discovery (Kubernetes 1.30 and later) answers for all groups at once, and marks a
 # broken aggregated API as stale instead of failing.
@@ -27,8 +29,29 @@ async def watchable_resources(client: Client) -> list[Resource]:
 
 
 async def _discover(client: Client, root: str) -> list[tuple[Resource, list[str]]]:
-    groups = (await client.request("GET", root, accept=AGGREGATED)).get("items") or []
-    return [found for group in groups for found in _resources_of(group)]
+    answer = await client.request("GET", root, accept=AGGREGATED)
+    if answer["kind"] == "APIGroupDiscoveryList":
+        return [found for group in answer.get("items") or [] for found in _resources_of(group)]
+    api_versions = answer.get("versions") or [
+        version["groupVersion"] for group in answer["groups"] for version in group["versions"]
+    ]
+    lists = await each(lambda api_version: _discover_one(client, api_version), api_versions)
+    return [found for resources in lists for found in resources]
+
+
+async def _discover_one(client: Client, api_version: str) -> list[tuple[Resource, list[str]]]:
+    """As servers before 1.30 must be asked."""
+    try:
+        entries = (await client.request("GET", api_path(api_version))).get("resources") or []
+    except ApiError as error:
+        if error.status not in (404, 503):  # it has just gone, or is a broken aggregated API
+            raise
+        return []
+    return [
+        (Resource(api_version, entry["kind"], entry["name"], entry["namespaced"]), entry["verbs"])
+        for entry in entries
+        if "/" not in entry["name"]
+    ]
 
 
 def _resources_of(group: Obj) -> Iterator[tuple[Resource, list[str]]]:

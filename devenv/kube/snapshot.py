@@ -15,8 +15,9 @@ Snapshot = dict[Ref, Obj]
 
 NOISY_KINDS = {("", "Event"), ("coordination.k8s.io", "Lease")}
 NOISY_METADATA = {"managedFields", "resourceVersion", "generation", "creationTimestamp"}
-# A copy of the whole object, which for a Secret holds its values.
 NOISY_ANNOTATIONS = {
+    "control-plane.alpha.kubernetes.io/leader",  # a lease, as older controllers keep it
+    # Copies of the whole object.
     "kubectl.kubernetes.io/last-applied-configuration",
     "kapp.k14s.io/original",
     "kopf.zalando.org/last-handled-configuration",
@@ -57,11 +58,11 @@ def quiet(obj: Obj, key: bytes) -> Obj:
     obj = obj | {"metadata": metadata}
     if "status" in obj:
         obj["status"] = _without_heartbeats(obj["status"])
-    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret") and obj.get("data"):
-        obj["data"] = {
-            name: f"(hidden {hmac.digest(key, (value or '').encode(), 'sha256').hex()[:8]})"
-            for name, value in obj["data"].items()
-        }
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret"):
+        # Its annotations too: many tools keep a copy of an object there, each under its own name.
+        for holder, field in ((obj, "data"), (metadata, "annotations")):
+            if values := holder.get(field):
+                holder[field] = {name: _mark(value or "", key) for name, value in values.items()}
     return obj
 
 
@@ -75,6 +76,10 @@ def compare(before: Snapshot, after: Snapshot) -> list[ObjectChange]:
         elif fields := list(field_changes(before[ref], after[ref])):
             changes.append(ObjectChange(ref, "changed", fields))
     return changes
+
+
+def _mark(value: str, key: bytes) -> str:
+    return f"(hidden {hmac.digest(key, value.encode(), 'sha256').hex()[:8]})"
 
 
 def _without(mapping: Obj, keys: set[str]) -> Obj:

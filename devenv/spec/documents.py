@@ -19,6 +19,7 @@ from devenv.spec import scalars
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 150
+TOO_DEEP = f"values are nested past the limit of {MAX_DEPTH} levels"
 # What the aliases of one file may add: the text that they repeat, plus NODE_BYTES for each value.
 MAX_ALIASED_BYTES = 16 * 2**20
 NODE_BYTES = 16
@@ -60,7 +61,7 @@ def within_limit(data: bytes, source: str) -> bytes:
 
 def parse(data: bytes, source: str, warn: Callable[[str], None]) -> list[Document]:
     """The non-empty documents of a manifest. Of two equal keys the last wins, with a warning."""
-    text = _decode(data, source)
+    text = decode(data, source)
     if text.lstrip().startswith("{") and (documents := _json_documents(text, source)):
         return documents
     return _Builder(text, source, warn).documents()
@@ -69,7 +70,7 @@ def parse(data: bytes, source: str, warn: Callable[[str], None]) -> list[Documen
 def parse_own(data: bytes, source: str) -> Document:
     """The one document of an environment or scenario file. See `scalars.Unquoted`."""
     repeats: list[str] = []
-    documents = _Builder(_decode(data, source), source, repeats.append, is_own=True).documents()
+    documents = _Builder(decode(data, source), source, repeats.append, is_own=True).documents()
     if repeats:
         raise BadInput("\n".join(f"{repeat}; remove one" for repeat in repeats))
     if len(documents) > 1:
@@ -79,7 +80,7 @@ def parse_own(data: bytes, source: str) -> Document:
     return documents[0]
 
 
-def _decode(data: bytes, source: str) -> str:
+def decode(data: bytes, source: str) -> str:
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -211,7 +212,7 @@ class _Builder:
 
     def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
-            raise self._refusal(event, f"no anchor &{event.anchor} ends before it; quote a `*`")
+            raise self._refusal(event, "this alias has no anchor; quote a value that begins with *")
         value, size, height = self._anchors[event.anchor]
         self._size += size
         self._aliased += size
@@ -223,7 +224,7 @@ class _Builder:
     def _reach(self, event: Any, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise self._refusal(event, f"values are nested past the limit of {MAX_DEPTH} levels")
+            raise self._refusal(event, TOO_DEEP)
 
     def _refusal(self, event: Any, problem: str) -> BadInput:
         return BadInput(f"{self._source}:{_line(event)}: {problem}")
@@ -231,9 +232,14 @@ class _Builder:
     def _explain(self, error: yaml.MarkedYAMLError) -> str:
         """Without the offending text, which may be a secret."""
         number = error.problem_mark.line if error.problem_mark else 0
-        line = "".join(self._text.splitlines()[number : number + 1])
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has its own limit
+            return f"{self._source}:{number + 1}: {TOO_DEEP}"
+        # The parser often stumbles one line after the fault.
+        line = "\n".join(self._text.splitlines()[max(number - 1, 0) : number + 1])
         if "\t" in line or "\N{NO-BREAK SPACE}" in line:
-            cure = "indent with plain spaces, not tabs or no-break spaces"
+            cure = "use plain spaces, not tabs or no-break spaces"
+        elif "```" in line:
+            cure = "remove the ``` lines, which belong to Markdown"
         elif "${" in line:
             cure = 'inside {...} or [...], write "${name}" in quotes'
         else:

@@ -25,8 +25,11 @@ def _flattened(value: Any, place: str) -> Iterator[Obj]:
         raise BadInput(f"{place}: expected a Kubernetes object, with apiVersion and kind")
     kind = value.get("kind")
     # A custom kind may end in "List" and even have items, but it also has a name.
-    if isinstance(kind, str) and kind.endswith("List") and "items" in value and not _name(value):
-        implied = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+    is_list = kind == "List" or (str(kind).endswith("List") and not _name(value))
+    if is_list and "items" in value:
+        if not isinstance(value["items"] or [], list):
+            raise BadInput(f"{place}: items must be a list of objects")
+        implied = {"apiVersion": value.get("apiVersion"), "kind": str(kind).removesuffix("List")}
         for item in value["items"] or []:
             yield from _flattened(implied | item if isinstance(item, dict) else item, place)
         return
@@ -42,11 +45,25 @@ def _flattened(value: Any, place: str) -> Iterator[Obj]:
     for key in ("labels", "annotations"):
         if not isinstance(dig(value, "metadata", key, default={}), dict):
             raise BadInput(f"{place}: metadata.{key} must be keys and values")
+    if (value["apiVersion"], kind) == ("v1", "Secret"):
+        _check_secret(value, place)
     yield value
 
 
+def _check_secret(secret: Obj, place: str) -> None:
+    """The server's refusal would quote the value."""
+    for section in ("data", "stringData"):
+        values = dig(secret, section, default={})
+        if not isinstance(values, dict):
+            raise BadInput(f"{place}: {section} must be keys and values")
+        for key, value in values.items():
+            if not isinstance(value, str | None):
+                raise BadInput(f"{place}: {section}.{key} must be text; put it in quotes")
+
+
 def _name(obj: Obj) -> Any:
-    return dig(obj, "metadata", "name", default=dig(obj, "metadata", "generateName"))
+    name = dig(obj, "metadata", "name")
+    return dig(obj, "metadata", "generateName") if name in (None, "") else name
 
 
 def _appliable(obj: Obj) -> Obj:

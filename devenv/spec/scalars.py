@@ -36,7 +36,7 @@ def resolve(text: str) -> Any:
         raise ValueError(f"{text} is not a number that JSON can hold; quote it")
     if text[0] == "." and not _FRACTION.fullmatch(text):
         return text
-    digits = text.replace("_", "")
+    digits = re.sub("^0b([-+])", r"\g<1>0b", text.replace("_", ""))  # go-yaml allows a sign there
     if len(digits) < 100 and (match := _INTEGER.fullmatch(digits)):
         sign, prefixed, octal = match.groups()
         integer = int(sign + prefixed, 0) if prefixed else int(sign + octal, 8)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from devenv.errors import BadInput
-from devenv.spec.documents import Location, parse_own
+from devenv.spec.documents import MAX_ALIASED_BYTES, Location, parse_own
 from devenv.spec.scalars import Unquoted, as_typed, typed
 
 REFERENCE = re.compile(r"\$(\$)?\{([^{}]*)\}")
@@ -22,6 +22,7 @@ class Variables:
         self.values = dict(values)
         self.known: set[str] = set()  # declared or used: what --set may name
         self._port = port
+        self._filled_bytes = 0
 
     def declare(
         self, declared: Any, overrides: Mapping[str, Any], at: Location, complain: Complain
@@ -55,6 +56,11 @@ class Variables:
                 complain(at, self._undefined(name))
                 return match[0]
             self.known.add(name)
+            if self._filled_bytes <= MAX_ALIASED_BYTES:
+                self._filled_bytes += len(as_text(self.values[name]))
+            if self._filled_bytes > MAX_ALIASED_BYTES:
+                complain(at, f"variables expand past {MAX_ALIASED_BYTES >> 20} MiB; use fewer")
+                return match[0]
             return self.values[name]
 
         if whole := REFERENCE.fullmatch(value):

@@ -33,7 +33,7 @@ def _version_changes(before: Obj, after: Obj) -> Iterator[str]:
                     rule["rule"] for rule in schema.get(RULES, []) if rule["rule"] not in known
                 ]
                 yield from (f"{sign} rule on {path or '.'}: {' '.join(r.split())}" for r in rules)
-            elif path.rpartition(".")[0] in others:  # the fields inside it go without saying
+            elif _parent(path) in others:  # the fields inside it go without saying
                 yield f"{sign} field {path}"
     for path in (path for path in new if path in old):
         was, now = (_without(schemas[path], RULES, "description") for schemas in (old, new))
@@ -47,6 +47,10 @@ def _fields(schema: object, path: str) -> Iterator[tuple[str, Obj]]:
             yield from _fields(inner, f"{path}.{name}")
         yield from _fields(schema.get("items"), f"{path}[]")
         yield from _fields(schema.get("additionalProperties"), f"{path}.*")
+
+
+def _parent(path: str) -> str:
+    return path.removesuffix("[]") if path.endswith("[]") else path.rpartition(".")[0]
 
 
 def _marks(crd: Obj) -> Obj:

@@ -13,21 +13,20 @@ async def check(job: Job, installed: Installed) -> None:
 def report(job: Job) -> None:
     """Only the CRDs that the component waited for are charged to it."""
     wait, crds = job.crds, job.result.crds
-    if wait.before is not None and wait.latest is not None:
-        for name in sorted(wait.judged & wait.latest.keys()):
+    if wait.before is not None:
+        for name in sorted(wait.charged & wait.latest.keys()):
             before, after = wait.before.get(name), wait.latest[name]
             if before is None or before["metadata"]["uid"] != after["metadata"]["uid"]:
                 crds.added.append(name)
             elif changes := crd_changes.describe(before, after):
                 crds.changed.append(name)
                 crds.details[name] = changes
-    unverified = dict.fromkeys(wait.judged if wait.trouble else (), wait.trouble) | wait.unverified
+    unverified = dict.fromkeys(wait.charged if wait.trouble else (), wait.trouble) | wait.unverified
     crds.unverified = sorted(unverified)
     for name, why in unverified.items():
         crds.details.setdefault(name, []).append(why)
     if job.result.error is None and (unverified or wait.trouble):
         job.result.state = "unverified"
-        for line in [f"CRD {name} {why}" for name, why in wait.unverified.items()] or [
-            wait.trouble
-        ]:
-            job.note(line)
+        notes = [f"CRD {name} {why}" for name, why in wait.unverified.items()]
+        for note in notes or [wait.trouble]:
+            job.note(note)

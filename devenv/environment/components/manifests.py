@@ -1,5 +1,6 @@
 """The `manifests` component."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import anyio.to_thread
@@ -25,7 +26,7 @@ async def install(job: Job) -> Installed:
     rewriter = Rewriter.of(job)
     inputs = digest(*(text.content for text in texts), component.namespace, rewriter)
     # Parsing is the slow part: it overlaps the cluster's start, or is skipped if nothing changed.
-    objects = None if inputs == record.digest else await _parse(job, texts)
+    objects = None if inputs == record.digest else await parse(texts, job.note)
     await job.environment.api_answers.wait()
 
     kinds = [obj["kind"] for obj in objects or []] + [tracked.kind for tracked in record.objects]
@@ -34,7 +35,7 @@ async def install(job: Job) -> Installed:
     if objects is None:
         if await inventory.is_intact(job, record.objects):
             return Installed(changed=False)
-        objects = await _parse(job, texts)
+        objects = await parse(texts, job.note)
 
     objects = await without_needless(job, objects, component.namespace or "default")
     job.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
@@ -54,7 +55,7 @@ async def read(environment: Environment, component: Component) -> list[sources.T
     return await sources.read(named, component.folder, kubectl, component.exclude)
 
 
-async def _parse(job: Job, texts: list[sources.Text]) -> list[Obj]:
+async def parse(texts: list[sources.Text], note: Callable[[str], None]) -> list[Obj]:
     warnings: list[str] = []
     objects = await anyio.to_thread.run_sync(
         lambda: [
@@ -63,7 +64,7 @@ async def _parse(job: Job, texts: list[sources.Text]) -> list[Obj]:
         abandon_on_cancel=True,
     )
     for warning in warnings:
-        job.note(f"{warning}; the last one is used")
+        note(f"{warning}; the last one is used")
     if texts and not objects:  # more likely a generator that failed than a wish to prune it all
         raise BadInput(
             f"there is no object in {', '.join(text.origin for text in texts)}.",

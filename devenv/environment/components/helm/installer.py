@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from devenv.environment import inventory, ownership, pruning
+from devenv.environment import inventory, pruning
 from devenv.environment.applying import Applier
 from devenv.environment.components.helm import chart, chart_crds, post_render
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.components.helm.release import Release
-from devenv.environment.components.helm.review import HOOK, MANAGER, Review
+from devenv.environment.components.helm.review import Review
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
+from devenv.environment.redacting import redacted
 from devenv.environment.rewriting import Rewriter
 from devenv.environment.state import Record
 from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
-from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of
+from devenv.kube.objects import Obj, dig, labels_of, name_of
 from devenv.kube.resources import CRDS
 from devenv.spec import environment as spec
 from devenv.spec.documents import read_file
@@ -41,15 +42,24 @@ async def install(job: Job) -> Installed:
 async def uninstall(environment: Environment, record: Record) -> str:
     """Remove a release, unless Helm would delete data with it: then say what holds which."""
     release = Release(*record.release.split("/"))
-    for tracked in record.objects if not environment.prune_data else []:
-        if tracked.manager == MANAGER and tracked.kind in pruning.HOLDERS and not tracked.keep:
-            live = await pruning.find(environment.client, tracked)
-            if live and (data := await pruning.data_held(environment.client, live)):
-                return f"{tracked} holds {data}"
     if await release.last_revision(environment.client):
+        if not environment.prune_data and (data := await _data_at_stake(environment, record)):
+            return data
         with _helm(environment) as helm:
             await helm.run("uninstall", release.name, f"--namespace={release.namespace}")
     record.release = ""
+    return ""
+
+
+async def _data_at_stake(environment: Environment, record: Record) -> str:
+    release = Release(*record.release.split("/"))
+    namespaces = {tracked.namespace for tracked in (*record.objects, *record.leftovers)}
+    in_manifest = {tracked.key: tracked for tracked in record.objects}
+    for holder in await release.holders(environment.client, namespaces):
+        # Uninstalling, Helm goes by the annotations in its manifest, and not by the live ones.
+        tracked = in_manifest.get((live := inventory.track(holder)).key, live)
+        if not tracked.keep and (data := await pruning.data_held(environment.client, holder)):
+            return f"{tracked} holds {data}"
     return ""
 
 
@@ -87,15 +97,12 @@ class _Installer:
             return Installed(changed=False, brought=self._brought)
 
         record.digest = ""
-        options = [f"--values={file}" for file in self._spec.values_files]
-        options.append(
-            f"--values={write_private(self._helm.folder / 'values', json.dumps(values))}"
-        )
+        inline = write_private(self._helm.folder / "values", json.dumps(values))
+        options = [f"--values={file}" for file in (*self._spec.values_files, inline)]
         ready = await chart.complete(self._helm, source)
         prepared = await self._prepare(ready, options)
         review = await self._upgrade(ready, options)
         inventory.settle(job, [*prepared.applied, *review.rendered], await self._sealed(inputs))
-        await self._find_hook_crds()
         return Installed(changed=True, brought=self._brought)
 
     async def _claim_release(self) -> None:
@@ -136,35 +143,37 @@ class _Installer:
         job, release = self._job, self._release
         job.working(f"installing the release {release}")
         review = Review(job, release, self._rewriter)
-        await post_render.run(
-            self._helm,
-            *("upgrade", "--install", release.name, ready, *options),
-            f"--namespace={release.namespace}",
-            f"--timeout={job.timeout}s",  # for hooks
-            "--skip-crds",
-            "--reset-values",  # with no values, Helm would reuse the last ones
-            "--qps=500",
-            "--burst-limit=1000",
-            *(["--take-ownership"] if job.component.adopt else []),
-            # Otherwise a field that someone edited in the cluster would fail the upgrade.
-            *(["--force-conflicts"] if await self._helm.major_version() >= 4 else []),
-            review=review.of,
-        )
+        is_helm_3 = await self._helm.major_version() < 4
+        try:
+            told = await post_render.run(
+                self._helm,
+                *("upgrade", "--install", release.name, ready, *options),
+                f"--namespace={release.namespace}",
+                f"--timeout={job.timeout}s",  # for hooks
+                "--skip-crds",
+                "--reset-values",  # with no values, Helm would reuse the last ones
+                "--qps=500",
+                "--burst-limit=1000",
+                "--output=json",
+                *(["--take-ownership"] if job.component.adopt else []),
+                # Otherwise a field that someone edited in the cluster would fail the upgrade.
+                *([] if is_helm_3 else ["--server-side=true", "--force-conflicts"]),
+                review=review.of,
+            )
+        except Failure as error:
+            raise Failure(redacted(error.message, review.objects), error.cure) from None
+        job.crds.is_outdated = True
+        # A CRD that is a hook bears no mark of its release.
+        hooks = json.loads(told).get("hooks") or []
+        self._hook_crds = {hook["name"] for hook in hooks if hook["kind"] == CRDS.kind}
+        if is_helm_3:
+            await review.restore_custom_resources()
         await review.confirm()
         return review
 
-    async def _find_hook_crds(self) -> None:
-        """A CRD that is a hook bears no mark of its release, so Helm has to be asked."""
-        crds = await self._job.client.items(CRDS, metadata_only=True)
-        if any(HOOK in annotations_of(crd) for crd in crds):
-            release = self._release
-            text = await self._helm.run("get", "hooks", release.name, "-n", release.namespace)
-            hooks = objects_in(text.encode(), f"the hooks of {release}", lambda warning: None)
-            self._hook_crds = {name_of(hook) for hook in hooks if hook["kind"] == CRDS.kind}
-
     def _brought(self, crd: Obj) -> bool:
         """By its marks, and never by its timing alone: others may install CRDs meanwhile."""
-        owner = ownership.release_of(crd)
+        owner = inventory.release_of(crd)
         instance = labels_of(crd).get("app.kubernetes.io/instance")
         if owner:
             return owner == str(self._release)

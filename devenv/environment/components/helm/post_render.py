@@ -18,7 +18,7 @@ from devenv.host.folders import write_private
 NAME = "devenv-post-renderer"
 
 
-async def run(helm: Helm, *arguments: object, review: Callable[[bytes], Awaitable[bytes]]) -> None:
+async def run(helm: Helm, *arguments: object, review: Callable[[bytes], Awaitable[bytes]]) -> str:
     """Run Helm with `review` as its post-renderer. If `review` raises, nothing is applied."""
     manifest = helm.folder / "manifest.yaml"
     (asked, ask), (answered, answer) = os.pipe(), os.pipe()
@@ -51,7 +51,7 @@ async def run(helm: Helm, *arguments: object, review: Callable[[bytes], Awaitabl
 
     try:
         async with background(serve):
-            await helm.run(*arguments, "--post-renderer", renderer, pass_fds=(ask, answered))
+            return await helm.run(*arguments, "--post-renderer", renderer, pass_fds=(ask, answered))
     finally:
         for descriptor in (asked, ask, answered, answer):
             os.close(descriptor)

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+from devenv.concurrency import each
+from devenv.environment.inventory import release_of
 from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, labels_of, name_of
-from devenv.kube.resources import SECRETS
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, SECRETS, VOLUMES, Resource
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,31 @@ class Release:
         return max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)
 
     async def recover(self, client: Client) -> str | None:
-        """Forget a revision that an interruption left pending, and say which it was.
+        """Forget a revision that an interruption left unfinished, and say how it was left.
 
         The next install adopts whatever that revision had made, so no object is deleted.
         """
-        last = await self.last_revision(client)
-        if last is None or not (status := labels_of(last)["status"]).startswith("pending-"):
+        if (last := await self.last_revision(client)) is None:
             return None
-        await client.delete(SECRETS, name_of(last), self.namespace)
-        return status
+        status, version = labels_of(last)["status"], labels_of(last)["version"]
+        is_unfinished = status.startswith("pending-") or status == "uninstalling"
+        # After a failed first install Helm would upgrade, and skip the install hooks.
+        if is_unfinished or (status, version) == ("failed", "1"):
+            await client.delete(SECRETS, name_of(last), self.namespace)
+        return status if is_unfinished else None
+
+    async def holders(self, client: Client, namespaces: set[str]) -> list[Obj]:
+        """Its objects that can hold data. The cluster is asked, since it may predate our record."""
+
+        async def read(place: tuple[Resource, str]) -> list[Obj]:
+            try:
+                return await client.items(*place, labels="app.kubernetes.io/managed-by=Helm")
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                return []
+
+        places = [(resource, "") for resource in (CRDS, NAMESPACES, VOLUMES)]
+        places += [(CLAIMS, name) for name in {self.namespace, *namespaces} - {""}]
+        found = await each(read, places)
+        return [obj for objects in found for obj in objects if release_of(obj) == str(self)]

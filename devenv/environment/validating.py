@@ -1,0 +1,149 @@
+"""Checking files, and the files that they name, with no cluster."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from devenv.environment import sources
+from devenv.environment.components.helm import chart
+from devenv.errors import BadInput
+from devenv.events import Emit
+from devenv.host import toolchain
+from devenv.host.pins import DEFAULT_KUBERNETES
+from devenv.spec import documents, scenario
+from devenv.spec.blueprint import Blueprint, Overrides
+from devenv.spec.documents import Document, Location, shown
+from devenv.spec.environment import Component
+from devenv.spec.manifests import objects_in
+
+Format = Literal["environment", "scenario", "manifests"]
+
+
+@dataclass
+class Finding:
+    file: str
+    kind: Format
+    objects: int = 0  # in the manifests that it is, or names
+    errors: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+async def validate(paths: Sequence[Path], overrides: Overrides, emit: Emit) -> list[Finding]:
+    """A folder stands for devenv's own files in it or, if it has none, for its manifests."""
+    findings = []
+    for file in dict.fromkeys(meant for path in paths for meant in _files_meant(path.resolve())):
+        findings.append(finding := Finding(shown(file), _format_of(file)))
+        await _Check(finding, overrides, emit).run(file)
+    return findings
+
+
+def _files_meant(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if (path / "devenv.yaml").is_file():
+        return [path / "devenv.yaml", *own_files(path / "scenarios")]
+    return own_files(path) or [path]
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The environment and scenario files below a folder."""
+    return [file for file in sorted(folder.rglob("*.y*ml")) if _format_of(file) != "manifests"]
+
+
+def _format_of(path: Path) -> Format:
+    """By a look at the text, so that a file that does not parse is still taken for what it is."""
+    try:
+        text = documents.decode(documents.read_file(path), shown(path))
+    except BadInput:  # checking it will say why
+        text = ""
+    is_ours = "devenv/v" in text or not re.search(r"\bmetadata\b", text)
+    if is_ours and (kind := re.search(r"\bkind\W+(Environment|Scenario)\b", text)):
+        return "scenario" if kind[1] == "Scenario" else "environment"
+    return "environment" if path.name == "devenv.yaml" else "manifests"
+
+
+class _Check:
+    def __init__(self, finding: Finding, overrides: Overrides, emit: Emit) -> None:
+        self._finding = finding
+        self._overrides = overrides
+        self._emit = emit
+        self._read: set[Path] = set()  # variants and components often share their files
+
+    async def run(self, path: Path) -> None:
+        with self._noting():
+            if self._finding.kind == "environment":
+                await self._environment(Blueprint.read(path, self._overrides))
+            elif self._finding.kind == "scenario":
+                for variant in scenario.read(path, self._overrides):
+                    await self._scenario(variant)
+            elif path.is_dir() or path.name in sources.KUSTOMIZATIONS:
+                await self._manifests([str(path)], Path.cwd())
+            else:
+                await self._objects(path)
+
+    @contextmanager
+    def _noting(self, document: Document | None = None, at: Location = ()) -> Iterator[None]:
+        """Record an error, with the place that named the file at fault, and go on."""
+        try:
+            yield
+        except BadInput as error:
+            told = f"{error.message} {error.cure}".strip()
+            told = f"{document.place(at)}: {told}" if document else told
+            if told not in self._finding.errors:
+                self._finding.errors.append(told)
+
+    async def _environment(self, blueprint: Blueprint) -> None:
+        plan, document = blueprint.preview(), blueprint.document
+        if plan.cluster.kind_config:
+            with self._noting(document, (*blueprint.at, "cluster", "kindConfig")):
+                _parse(plan.cluster.kind_config)
+        for index, component in enumerate(plan.declared):
+            await self._component(component, document, (*blueprint.at, "components", index))
+
+    async def _scenario(self, variant: scenario.Scenario) -> None:
+        await self._environment(variant.blueprint("preview", lambda name: 1024))
+        script = variant.script(variant.preview.variables)
+        for name in scenario.LISTS:
+            for index, step in enumerate(getattr(script, name) or []):
+                if step.install:
+                    await self._component(step.install, variant.document, (name, index, "install"))
+                with self._noting(variant.document, (name, index, "apply")):
+                    await self._manifests(step.apply or [], step.folder)
+
+    async def _component(self, component: Component, document: Document, at: Location) -> None:
+        at = (*at, component.kind)
+        with self._noting(document, at):
+            await self._manifests(component.manifests or [], component.folder, component.exclude)
+            if component.helm and (path := chart.local_path(component.helm)) and path.is_dir():
+                for file in filter(Path.exists, (path / "Chart.yaml", path / "values.yaml")):
+                    _parse(file)
+            if component.image:
+                documents.read_file(
+                    component.image.dockerfile or component.image.context / "Dockerfile"
+                )
+        for index, file in enumerate(component.helm.values_files if component.helm else []):
+            with self._noting(document, (*at, "valuesFiles", index)):
+                _parse(file)
+
+    async def _manifests(self, named: list[Any], folder: Path, exclude: Sequence[str] = ()) -> None:
+        """URLs are not fetched."""
+        for source in sources.expand(named, folder, exclude):
+            if isinstance(source, dict):
+                await self._objects(source)  # an error here needs the place of the component
+            elif isinstance(source, Path) and source not in self._read:
+                self._read.add(source)
+                with self._noting():
+                    await self._objects(source)
+
+    async def _objects(self, source: Any) -> None:
+        origin, content = await sources.load(
+            source, lambda: toolchain.find("kubectl", DEFAULT_KUBERNETES, self._emit)
+        )
+        self._finding.objects += len(objects_in(content, origin, self._finding.warnings.append))
+
+
+def _parse(file: Path) -> None:
+    documents.parse(documents.read_file(file), shown(file), lambda warning: None)

@@ -1,0 +1,156 @@
+"""A second `up`: what it leaves alone, restores and prunes, and whose objects it refuses."""
+
+import pytest
+
+from tests.installs import samples
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+
+
+def test_nothing_is_written_when_nothing_changed(site):
+    objects = [
+        site.crd(),
+        site.custom(spec={"size": 1}),
+        site.object("Secret", "s", stringData={"a": "b"}),
+        samples.namespace(f"{site.name}-bare"),
+    ]
+    site.write("all.yaml", *objects)
+    site.install("all.yaml")
+    before = list(map(site.get, objects))
+
+    site.install("all.yaml", state="unchanged")
+    site.write("all.yaml", "# reordered\n", *reversed(objects))
+    result = site.install("all.yaml", state="unchanged")
+
+    assert list(map(site.get, objects)) == before
+    assert not (result.crds.added or result.crds.changed)
+
+
+def test_edits_and_deletions_are_undone_and_additions_kept(site):
+    crd, gone = site.crd(shortNames=["wd"]), site.object("ConfigMap", "gone")
+    edited = site.object("ConfigMap", "edited", data={"a": "1", "b": "2"})
+    secret = site.object("Secret", "s", stringData={"a": "b"})
+    site.install(crd, gone, edited, secret)
+
+    for change in (
+        lambda: site.delete(gone),
+        lambda: site.patch(edited, {"data": {"a": "9", "theirs": "x"}}),
+        lambda: site.patch(edited, {"data": {"b": None}}),
+        lambda: site.patch(secret, {"data": {"a": "eA=="}}),
+        lambda: site.patch(crd, {"spec": {"names": {"shortNames": None}}}),
+    ):
+        change()
+        site.install(crd, gone, edited, secret)
+
+    assert site.exists(gone)
+    assert site.get(edited)["data"] == {"a": "1", "b": "2", "theirs": "x"}
+    assert site.get(secret)["data"] == {"a": "Yg=="}
+    assert site.get(crd)["spec"]["names"]["shortNames"] == ["wd"]
+
+
+def test_fields_that_left_a_crd_are_removed(site):
+    site.install(site.crd(shortNames=["wd"], labels={"ours": "x"}))
+    site.patch(site.crd(), {"metadata": {"labels": {"theirs": "y"}}})
+
+    site.install(site.crd())
+
+    live = site.get(site.crd())
+    assert "shortNames" not in live["spec"]["names"]
+    assert live["metadata"]["labels"] == {"theirs": "y"}
+
+
+def test_only_what_devenv_created_is_pruned(site):
+    stays, ours, found, replaced, refused = (
+        site.object("ConfigMap", name, data={"a": "b"})
+        for name in ("stays", "ours", "found", "replaced", "refused")
+    )
+    site.create(found)
+    site.install(stays, ours, found, replaced)
+    site.delete(replaced)
+    site.create(replaced)
+    site.install(stays, refused | {"data": {"not a key": ""}}, state="failed")
+    assert site.exists(ours)
+    site.create(refused)
+
+    result = site.install(stays, prune_data=True)
+
+    assert result.notes == [f"pruned ConfigMap {site.name}/ours"]
+    assert [site.exists(obj) for obj in (ours, found, replaced, refused)] == [0, 1, 1, 1]
+
+
+def test_what_holds_data_is_pruned_only_when_told_to(site):
+    used, unused = site.crd(), site.crd("Gadget")
+    full, owned, empty = (samples.namespace(f"{site.name}-{n}") for n in ("full", "owned", "empty"))
+    claim = site.object("PersistentVolumeClaim", "data", spec=samples.CLAIM)
+    holders, stays = [used, full, owned, claim], site.object("ConfigMap", "stays")
+    site.install(*holders, unused, empty, stays, samples.mounting(site, "data"))
+    site.wait_for(claim, samples.is_bound)
+    site.create(site.custom())
+    site.create(site.object("Secret", "theirs", metadata={"namespace": f"{site.name}-full"}))
+    owner = {"apiVersion": "v1", "kind": "Namespace", "name": site.name}
+    owner["uid"] = site.get(samples.namespace(site.name))["metadata"]["uid"]
+    metadata = {"namespace": f"{site.name}-owned", "ownerReferences": [owner]}
+    site.create(site.object("Secret", "owned-from-outside", metadata=metadata))
+
+    result = site.install(stays)
+    assert result.crds.removed == [unused["metadata"]["name"]]
+    assert sum("--prune-data" in note for note in result.notes) == len(holders)
+    assert not site.exists(empty)
+    site.up()
+    assert all(map(site.exists, holders)) and not site.exists(stays)
+
+    site.up(prune_data=True)
+    assert not any(map(site.exists, holders))
+
+
+@pytest.mark.parametrize("broken", ["a: [", "", None])
+def test_a_source_that_fails_to_load_prunes_nothing(site, broken):
+    one, two, three = (site.object("ConfigMap", name) for name in ("one", "two", "three"))
+    file = site.write("one.yaml", one)
+    loader = {"name": "loader", "manifests": "one.yaml"}
+    site.up(loader, {"name": "other", "manifests": [two, three]})
+    file.unlink() if broken is None else file.write_text(broken)
+
+    # For all that devenv can tell, `three` has moved to the file that it cannot read.
+    results = site.up(loader, {"name": "other", "manifests": [two], "needs": []}, prune_data=True)
+
+    assert results["loader"].state == "failed"
+    assert site.exists(one) and site.exists(three)
+    site.write("one.yaml", one)
+    site.up(loader, {"name": "other", "manifests": [two]})
+    assert not site.exists(three)
+
+
+def test_an_object_that_moves_between_components_is_not_recreated(site):
+    moving, other = site.object("ConfigMap", "moving", data={"a": "b"}), site.object("Secret", "s")
+    site.up({"name": "first", "manifests": [moving, other]})
+    uid = site.get(moving)["metadata"]["uid"]
+
+    site.up({"name": "first", "manifests": [other]}, {"name": "second", "manifests": [moving]})
+    site.up({"name": "renamed", "manifests": [moving]})
+
+    assert site.get(moving)["metadata"]["uid"] == uid
+    assert not site.exists(other)
+
+
+def test_a_profile_that_is_off_prunes_nothing(site):
+    config = site.object("ConfigMap", "a")
+    component = {"name": "extra", "manifests": [config], "profiles": ["extra"]}
+    site.up(component, profiles=("extra",))
+
+    assert site.up(component) == {}
+    assert site.exists(config)
+
+
+def test_a_crd_of_another_installation_is_refused_until_adopted(site):
+    site.create(site.crd(labels={MANAGED_BY: "their-operator"}))
+    ours, companion = site.crd(versions=("v1", "v2")), site.object("ConfigMap", "companion")
+
+    error = str(site.install(ours, companion, state="failed").error)
+    assert "their-operator" in error and "adopt: true" in error
+    assert len(site.get(ours)["spec"]["versions"]) == 1 and not site.exists(companion)
+
+    assert list(site.install(ours, adopt=True).crds.details.values()) == [["+ version v2"]]
+    site.install(site.crd(versions=("v1", "v2", "v3")))
+    site.up(prune_data=True)
+    assert site.exists(ours)

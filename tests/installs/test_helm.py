@@ -1,0 +1,280 @@
+import json
+import tarfile
+
+import anyio
+import pytest
+import yaml
+
+from devenv.concurrency import background
+from devenv.kube.client import connect
+from devenv.kube.objects import holds, name_of
+from devenv.kube.resources import Resource
+from devenv.kube.watch import Mirror, wait_until
+from tests.installs import samples, servers
+
+SETTINGS = """
+    apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: {{ .Chart.Name }}}
+    data: {values: {{ omit .Values "global" | toJson | quote }}}
+"""
+JOBS = Resource("batch/v1", "Job", "jobs", True)
+
+
+class Charts:
+    """Charts in a site's folder, installed with one version of Helm."""
+
+    def __init__(self, site, version):
+        self.site, self.version = site, version
+
+    def write(self, path="chart", *, templates=(), crds=(), values=None, **about):
+        about = {"apiVersion": "v2", "name": path.rpartition("/")[2], "version": "1.0.0", **about}
+        self.site.write(f"{path}/Chart.yaml", about)
+        self.site.write(f"{path}/values.yaml", values or {})
+        for folder, documents in (("templates", templates), ("crds", crds)):
+            (self.site.project.folder / path / folder / "all.yaml").unlink(missing_ok=True)
+            if documents:
+                self.site.write(f"{path}/{folder}/all.yaml", *documents)
+
+    def pack(self, name, **content):
+        self.write(f"sources/{name}", **content)
+        file = self.site.project.folder / f"{name}-1.0.0.tgz"
+        with tarfile.open(file, "w:gz") as archive:
+            archive.add(self.site.project.folder / "sources" / name, name)
+        return file.read_bytes()
+
+    def component(self, name="app", fields=None, **helm):
+        helm = {"chart": "chart", "namespace": self.site.name, **helm}
+        return {"name": name, "helm": helm, "needs": [], **(fields or {})}
+
+    def up(self, *components, **options):
+        return self.site.up(*components, helm=self.version, **options)
+
+    def install(self, state="ready", prune_data=False, **helm):
+        result = self.up(self.component(**helm), prune_data=prune_data)["app"]
+        assert result.state == state, result
+        return result
+
+    def values_of(self, name):
+        return json.loads(self.site.get(self.site.object("ConfigMap", name))["data"]["values"])
+
+
+@pytest.fixture(params=["3", "4"], ids="helm-{}".format)
+def charts(site, request):
+    return Charts(site, request.param)
+
+
+def hook(obj, when="pre-install"):
+    return obj | {"metadata": obj["metadata"] | {"annotations": {"helm.sh/hook": when}}}
+
+
+def test_values_crds_and_a_second_up(charts, site):
+    content = {"templates": [SETTINGS, site.custom()], "values": {"a": 1, "b": 1, "c": 1}}
+    charts.write(crds=[site.crd()], **content)
+    site.write("more.yaml", {"b": 2, "c": 2})
+    values = {"valuesFiles": ["more.yaml"], "values": {"c": "0555"}}
+
+    assert charts.install(**values).crds.added == [name_of(site.crd())]
+    assert charts.values_of("chart") == {"a": 1, "b": 2, "c": "0555"}
+    assert site.tool("helm", "version", "--short").startswith(f"v{charts.version}.")
+    charts.install("unchanged", **values)
+
+    charts.write(crds=[site.crd(versions=("v1", "v2"))], **content)
+    assert charts.install().crds.details == {name_of(site.crd()): ["+ version v2"]}
+    assert charts.values_of("chart") == content["values"]
+
+
+def test_edits_and_deletions_are_undone(charts, site):
+    widget, gone = site.custom(spec={"size": 1}), site.object("ServiceAccount", "gone")
+    config = site.object("ConfigMap", "edited", data={"a": "1"})
+    charts.write(crds=[site.crd()], templates=[widget, gone, config])
+    charts.install()
+    site.patch(widget, {"spec": {"size": 9}})
+    site.patch(config, {"data": {"a": "9"}})
+    site.delete(gone)
+
+    charts.install()
+
+    assert (site.get(widget)["spec"], site.get(config)["data"]) == ({"size": 1}, {"a": "1"})
+    assert site.exists(gone)
+    charts.install("unchanged")
+
+
+def test_a_release_moves_from_helm_3_to_4(site):
+    Charts(site, "3").write(templates=[SETTINGS])
+    for version in ("3", "4"):
+        Charts(site, version).install(values={"by": version})
+    assert Charts(site, "4").values_of("chart") == {"by": "4"}
+
+
+def test_the_crds_of_a_chart_wherever_it_keeps_them(charts, site):
+    kinds = ("Only", "Templated", "Hooked", "Wanted", "Unwanted", "Ignored")
+    only, templated, hooked, wanted, unwanted, ignored = map(site.crd, kinds)
+    charts.write("only-crds", crds=[only])
+    dependencies = [{"name": n, "version": "1.0.0", "condition": f"{n}.on"} for n in ("one", "two")]
+    charts.write(templates=[templated, hook(hooked)], crds=[ignored], dependencies=dependencies)
+    site.write("chart/.helmignore", "/crds/all.yaml")
+    charts.write("chart/charts/one", crds=[wanted])
+    (site.project.folder / "chart/charts/two-1.0.0.tgz").write_bytes(
+        charts.pack("two", crds=[unwanted])
+    )
+
+    results = charts.up(
+        charts.component("only", chart="only-crds"),
+        charts.component(values={"one": {"on": True}, "two": {"on": False}}),
+    )
+
+    assert results["only"].crds.added == [name_of(only)], results
+    assert results["app"].crds.added == list(map(name_of, (hooked, templated, wanted))), results
+    assert not site.exists(unwanted) and not site.exists(ignored)
+
+
+def test_remote_charts_and_dependencies_use_the_users_logins(charts, site, tmp_path):
+    names = ("by-url", "by-name", "dependency")
+    files = {f"/{name}.tgz": charts.pack(name, templates=[SETTINGS]) for name in names}
+    entries = {
+        name: [{"name": name, "version": "1.0.0", "urls": [f"{name}.tgz"]}] for name in names
+    }
+    files["/index.yaml"] = yaml.dump({"apiVersion": "v1", "entries": entries}).encode()
+    files |= servers.registry_files("oci", "1.0.0", charts.pack("oci", templates=[SETTINGS]))
+    charts.write("sibling", templates=[SETTINGS])
+    charts.up()
+    login = ["--username", servers.USER, "--password", servers.PASSWORD]
+
+    def users_files():
+        folders = (tmp_path / "helm" / "config", site.project.folder / "chart")
+        return {f: f.read_bytes() for top in folders for f in top.rglob("*") if f.is_file()}
+
+    with servers.serving(files, login=True) as host:
+        site.tool("helm", "repo", "add", "theirs", f"http://{host}", *login)
+        site.tool("helm", "registry", "login", host, "--plain-http", *login)
+        repositories = {"dependency": f"http://{host}", "sibling": "file://../sibling"}
+        charts.write(
+            dependencies=[
+                {"name": name, "version": "1.0.0", "repository": repository}
+                for name, repository in repositories.items()
+            ]
+        )
+        before = users_files()
+        pinned = [
+            charts.component("by-url", chart="by-url", repo=f"http://{host}/", version="1.0.0"),
+            charts.component("oci", chart=f"oci://{host}/charts/oci", version="1.0.0"),
+            charts.component(),
+        ]
+        results = charts.up(
+            *pinned,
+            charts.component("by-name", chart="theirs/by-name"),
+            charts.component("absent", chart="theirs/absent"),
+        )
+
+    assert "absent" in str(results.pop("absent").error)
+    assert [result.error for result in results.values()] == [None] * 4
+    assert all(charts.values_of(name) == {} for name in (*names, "oci", "sibling"))
+    assert users_files() == before
+    assert {result.state for result in charts.up(*pinned).values()} == {"unchanged"}  # offline
+
+
+def test_a_failed_install_is_not_hidden_or_retried_and_its_hooks_run_next_time(charts, site):
+    charts.write(templates=[SETTINGS, hook(samples.job(site, "check", exit_code=1))])
+
+    result = charts.install("failed", fields={"crdWait": {"policy": "best-effort"}})
+
+    assert "check" in str(result.error)
+    assert len(json.loads(site.tool("helm", "history", "app", "-n", site.name, "-ojson"))) == 1
+    charts.write(templates=[SETTINGS, hook(samples.job(site, "check"))])
+    charts.install()
+    assert holds(site.get(samples.job(site, "check")), "Complete")
+
+
+def test_a_release_that_was_killed_recovers_and_loses_nothing(charts, site):
+    endless = samples.job(site, "endless")
+    endless["spec"]["template"]["spec"]["nodeSelector"] = {"no": "such-node"}
+    dropped = site.object("ConfigMap", "dropped")
+    charts.write(templates=[site.crd(), dropped, hook(endless, "post-install")])
+
+    async def kill_during_the_hook():
+        async with (
+            background(lambda: site.bring_up(charts.component(), helm=charts.version)),
+            connect(site.workspace.kubeconfig) as client,
+        ):
+            with anyio.fail_after(60):
+                await wait_until(Mirror(client, JOBS, site.name), bool)
+
+    anyio.run(kill_during_the_hook)
+    site.create(site.custom())
+    charts.write(templates=[site.crd()])
+
+    result = charts.install()
+
+    assert "pending-install" in result.notes[0]
+    assert site.exists(site.custom()) and not site.exists(dropped)
+
+
+def test_data_that_leaves_a_chart_is_deleted_only_when_told_to(charts, site):
+    namespace = samples.namespace(f"{site.name}-data")
+    claim = site.object("PersistentVolumeClaim", "data", spec=samples.CLAIM)
+    holders, unused = [site.crd(), namespace, claim], site.crd("Gadget")
+    charts.write(templates=[SETTINGS, *holders, unused, samples.mounting(site, "data")])
+    charts.install()
+    site.create(site.custom())
+    site.create(site.object("Secret", "theirs", metadata={"namespace": name_of(namespace)}))
+
+    charts.up()
+    assert "kept the release" in str(site.events) and all(map(site.exists, holders))
+
+    charts.write(templates=[SETTINGS])
+    assert charts.install().crds.removed == [name_of(unused)]
+    assert all(map(site.exists, holders))
+
+    charts.up()
+    assert not site.exists(site.object("ConfigMap", "chart")) and all(map(site.exists, holders))
+    charts.up(prune_data=True)
+    assert not any(map(site.exists, holders))
+
+
+def test_a_release_that_the_user_installed_keeps_its_data(charts, site):
+    charts.write(templates=[site.crd()])
+    charts.up()
+    site.tool("helm", "install", "app", "chart", "-n", site.name)
+    site.create(site.custom())
+    charts.write(templates=[SETTINGS])
+
+    charts.install()
+
+    assert site.exists(site.custom())
+
+
+def test_a_chart_may_hold_its_own_namespace(charts, site):
+    name = f"{site.name}-own"
+    charts.write(templates=[samples.namespace(name), SETTINGS])
+    charts.install(namespace=name)
+    charts.install("unchanged", namespace=name)
+
+
+def test_crds_of_another_installation_are_refused_until_adopted(charts, site):
+    theirs = {"app.kubernetes.io/managed-by": "their-operator"}
+    site.create(site.crd(labels=theirs))
+    site.create(site.crd("Gadget", labels=theirs))
+    charts.write("in-crds", crds=[site.crd(versions=("v1", "v2"))])
+    charts.write("templated", templates=[site.crd("Gadget", versions=("v1", "v2"))])
+
+    def install(**fields):
+        names = ("in-crds", "templated")
+        return charts.up(*(charts.component(n, fields, chart=n) for n in names)).values()
+
+    for result in install():
+        assert "their-operator" in str(result.error) and "adopt: true" in str(result.error)
+    for result in install(adopt=True):
+        assert ["+ version v2" in lines for lines in result.crds.details.values()] == [True], result
+
+
+def test_an_error_does_not_quote_a_secret(charts, site):
+    secret = site.object("Secret", "s", stringData={"password": "hunter2"}, immutable="maybe")
+    charts.write(templates=[site.object("Secret", "s")])
+    charts.install()
+    charts.write(templates=[secret])
+
+    error = str(charts.install("failed").error)
+
+    assert "immutable" in error
+    assert "hunter2" not in error and "aHVudGVyMg" not in error

@@ -1,0 +1,86 @@
+"""`validate` and `schema`."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+
+from devenv.environment.validating import own_files
+from devenv.spec.schema import json_schema
+from tests.project import ROOT
+
+CONFIG = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
+SCENARIO = {"apiVersion": "devenv/v1", "kind": "Scenario", "name": "s"}
+ENVIRONMENT = {"apiVersion": "devenv/v1", "kind": "Environment", "name": "e"}
+EXAMPLES = [ROOT / "devenv.yaml", *own_files(ROOT / "scenarios"), *own_files(ROOT / "examples")]
+
+
+def test_validate_checks_the_nearest_file_the_scenarios_and_what_they_name(project):
+    project.write("good.yaml", CONFIG)
+    project.write("bad.yaml", CONFIG, "kind: [\n")
+    project.write("chart/Chart.yaml", {"name": "chart"})
+    project.environment(
+        {"name": "a", "manifests": ["good.yaml", "bad.yaml", "http://127.0.0.1:1/not-fetched"]},
+        {"name": "b", "manifests": "absent/*.yaml", "profiles": "off"},
+        {"name": "c", "helm": {"chart": "./absent"}},
+        {"name": "d", "helm": {"chart": "chart", "valuesFiles": ["absent.yaml"]}},
+    )
+    steps = [{"apply": ["gone.yaml"]}, {"expect": CONFIG}]
+    project.write("scenarios/one.yaml", SCENARIO | {"environment": {}, "steps": steps})
+    project.write("scenarios/two.yaml", SCENARIO, "steps: [")
+    project.write("scenarios/values.yaml", {"not": "ours"})
+
+    report = project.json("validate", code=2)
+
+    environment, one, two = report["files"]
+    assert [each["kind"] for each in report["files"]] == ["environment", "scenario", "scenario"]
+    patterns = [
+        r"bad.yaml:\d+: not valid YAML",
+        r"devenv.yaml:\d+: absent/\*.yaml matches nothing",
+        r"devenv.yaml:\d+: there is no chart at absent",
+        r"devenv.yaml:\d+: cannot read absent.yaml",
+        r"scenarios/one.yaml:\d+: gone.yaml matches nothing",
+        r"scenarios/two.yaml:\d+: not valid YAML",
+    ]
+    errors = environment["errors"] + one["errors"] + two["errors"]
+    for pattern, error in zip(patterns, errors, strict=True):
+        assert re.match(pattern, error)
+    assert not report["valid"] and not any(project.home.iterdir())
+
+
+def test_validate_takes_manifests_and_kustomizations(project):
+    project.write("plain.yaml", CONFIG, "{apiVersion: v1, kind: A, kind: B, metadata: {name: a}}")
+    project.write("overlay/kustomization.yaml", {"resources": ["a.yaml"]})
+    project.write("overlay/a.yaml", CONFIG)
+
+    plain, overlay = project.json("validate", "plain.yaml", "overlay")["files"]
+
+    assert (plain["objects"], overlay["objects"]) == (2, 1)
+    assert "'kind' appears twice" in plain["warnings"][0]
+    assert "cannot read absent.yaml" in project.run("validate", "absent.yaml", code=2).stderr
+
+
+def test_every_example_is_valid_and_fits_the_schema(project):
+    project.run("validate", *EXAMPLES)
+    schema = json.loads(project.run("schema").stdout)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    for file in EXAMPLES:
+        jsonschema.Draft202012Validator(schema).validate(yaml.safe_load(file.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("fields", "fits"),
+    [
+        ({"components": None, "cluster": {"kubernetesVersion": 1.3}}, True),
+        ({"crdWait": {"policy": "BestEffort", "timeout": 5}}, True),
+        ({"components": [{"name": "a", "manifests": "one.yaml", "wait": "${wait}"}]}, True),
+        ({"crdWait": {"policy": "lax"}}, False),
+        ({"components": [{"name": "a", "manifest": "one.yaml"}]}, False),
+        ({"kind": "Scenario"}, False),
+    ],
+)
+def test_the_schema_takes_a_file_as_it_is_typed(fields, fits):
+    validator = jsonschema.Draft202012Validator(json_schema("environment"))
+    assert validator.is_valid(ENVIRONMENT | fields) == fits
