@@ -21,7 +21,7 @@ class Trials:
         self._sample = sample
         self._field = field
         self._refused: list[Obj] = []  # valid in themselves, but not as updates of the sample
-        self._is_restricted = False
+        self._allowed: list[Obj] = []
 
     async def findings(self) -> Findings:
         control = await self._play(self._sample, self._sample)
@@ -31,27 +31,26 @@ class Trials:
         modify = await self._modify()
         leak, removal = await self._ways_round() if modify.outcome == "refused" else ("", "")
         trials = await self._set(), modify, await self._clear()
-        return Findings(str(self._field), *trials, leak, removal, self._is_restricted)
+        return Findings(str(self._field), *trials, leak, removal)
 
     async def _modify(self) -> Trial:
-        field, is_allowed = self._field, False
-        is_scalar = not isinstance(field.value, dict | list)
+        field = self._field
         refusal = invalidity = ""
         for value in itertools.islice(others(field.value, field.schema), MOST_VALUES):
             wanted = changed(self._sample, field.path, value)
             update = await self._play(self._sample, wanted)
             if update.stored:
-                is_allowed |= self._has_other_value(update)
+                if self._has_other_value(update):
+                    self._allowed.append(wanted)
             elif self._has_other_value(creation := await self._play(wanted)):
                 self._refused.append(wanted)
                 refusal = refusal or update.refusal
             else:
                 invalidity = invalidity or creation.refusal
-            if is_allowed and (refusal or not is_scalar):
-                break
-        if is_allowed:
-            self._is_restricted = is_scalar and bool(refusal)
-            return Trial("allowed", refusal if is_scalar else "")
+            if self._allowed and isinstance(field.value, dict | list):
+                return Trial("allowed")  # what is refused within it belongs to other rows
+        if self._allowed:
+            return Trial("allowed", refusal)
         if refusal:
             return Trial("refused", refusal)
         return Trial("unknown", f"no other valid value was found{invalidity and ': '}{invalidity}")
@@ -73,7 +72,7 @@ class Trials:
             if not (creation := await self._play(without)).stored:
                 continue
             refusal = ""
-            for wanted in (self._sample, *self._refused[:MOST_RETRIES]):
+            for wanted in (self._sample, *self._allowed[:1], *self._refused[:MOST_RETRIES]):
                 if value_at(wanted, self._field.path) != self._value(creation):
                     update = await self._play(without, wanted)
                     if update.stored:

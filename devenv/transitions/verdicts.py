@@ -10,7 +10,7 @@ class Trial(NamedTuple):
     """`refused` is said only of an update whose result the server accepts as a new object."""
 
     outcome: Literal["allowed", "refused", "required", "defaulted", "unknown"]
-    detail: str = ""  # the server's words, mostly
+    detail: str = ""  # why it was refused or, beside `allowed`, why another value was
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,6 @@ class Findings:
     clear: Trial
     leak: str = ""  # the first of two updates that, between them, gave it another value
     removal: str = ""  # an update that took it away
-    is_restricted: bool = False  # some other values were allowed, and some refused
 
     def to_json(self) -> dict[str, Any]:
         verdict, reason = classify(self)
@@ -38,7 +37,7 @@ class Findings:
 def classify(found: Findings) -> tuple[Verdict, str]:
     """The verdict, and what the three outcomes do not say about it."""
     if found.modify.outcome == "allowed":
-        return "mutable", "but not to every valid value" if found.is_restricted else ""
+        return "mutable", "but not to every valid value" if found.modify.detail else ""
     if found.modify.outcome != "refused":
         return "unknown", found.modify.detail
     if found.leak:
