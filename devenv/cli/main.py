@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and what becomes of an error."""
 
+import atexit
+import gc
 import importlib
 import itertools
 import os
@@ -60,6 +62,9 @@ def devenv() -> None:
 
 
 def main() -> NoReturn:
+    # Imports and parsing make many objects and few cycles, and so does the end of the process.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         code = devenv.main(prog_name="devenv", standalone_mode=False)
         sys.stdout.flush()

@@ -32,15 +32,11 @@ async def connect(
     kubeconfig: Path | None, on_warning: Callable[[str], None] = lambda warning: None
 ) -> AsyncIterator["Client"]:
     """A client for a kubeconfig's current context or, given None, for the surrounding pod."""
-    # The HTTP stack takes a third of a second to import: time that a server can spend booting.
-    from devenv.kube.transport import Transport
+    # The HTTP stack takes a fifth of a second to import: time that a server can spend booting.
+    from devenv.kube.transport import open_transport
 
-    transport = Transport(kubeconfig, on_warning)
-    await transport.log_in()
-    try:
+    async with open_transport(kubeconfig, on_warning) as transport:
         yield Client(transport)
-    finally:
-        await transport.close()
 
 
 def _is_throttled(error: BaseException) -> bool:

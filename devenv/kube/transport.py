@@ -1,23 +1,18 @@
-"""Authenticated HTTP to one API server: the only module that uses the `kubernetes` library."""
+"""Authenticated HTTP to one API server."""
 
-import base64
 import json
-import tempfile
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import aiohttp
 import anyio
-import yaml
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config import ConfigException, load_incluster_config
-from kubernetes.aio.config.kube_config import KubeConfigLoader
 
-from devenv.errors import Breakage
+from devenv.kube import credentials
 from devenv.kube.errors import ApiError, Unreachable
 from devenv.kube.objects import Obj
 
@@ -25,39 +20,34 @@ JSON = "application/json"
 # The server ends an ordinary request after 60 s, and says why.
 REQUEST_SECONDS = 70
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
+# aiohttp refuses a line of twice this size, and a watch event is a line.
+BUFFER_BYTES = 4 * 2**20
+NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-class Transport:
-    """Speaks with a kubeconfig's current context or, given none, as the pod that it runs in."""
-
-    def __init__(self, kubeconfig: Path | None, on_warning: Callable[[str], None]) -> None:
-        self._kubeconfig = kubeconfig
-        self._on_warning = on_warning
-        self._sessions: list[RESTClientObject] = []
-
-    async def log_in(self) -> None:
-        settings = Configuration()
-        settings.connection_pool_maxsize = 0  # watches hold connections; callers bound the rest
-        settings.disable_strict_ssl_verification = True  # accept the certificates that Go does
-        settings.proxy = None
-        # Python's ssl reads keys from files alone. These last only until it has read them.
-        with tempfile.TemporaryDirectory() as keys:
-            try:
-                if self._kubeconfig:
-                    await _loader(self._kubeconfig, Path(keys)).load_and_set(settings)
-                else:
-                    load_incluster_config(settings)
-                is_remote = urlsplit(settings.host).hostname not in LOOPBACK
-                settings.client_session_kwargs = {"trust_env": is_remote and bool(self._kubeconfig)}
-                self._sessions.append(RESTClientObject(settings))
-            except (ConfigException, OSError, yaml.YAMLError) as error:
-                source = self._kubeconfig or "the pod's credentials"
-                raise Breakage(f"cannot use {source}: {error}") from error
-
-    async def close(self) -> None:
+@asynccontextmanager
+async def open_transport(
+    kubeconfig: Path | None, on_warning: Callable[[str], None]
+) -> AsyncIterator["Transport"]:
+    login = await credentials.load(kubeconfig)
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),  # watches hold connections; callers bound the rest
+        trust_env=bool(kubeconfig) and urlsplit(login.server).hostname not in LOOPBACK,  # proxies
+        read_bufsize=BUFFER_BYTES,
+    )
+    try:
+        yield Transport(session, kubeconfig, login, on_warning)
+    finally:
         with anyio.CancelScope(shield=True):
-            for session in self._sessions:
-                await session.close()
+            await session.close()
+
+
+@dataclass
+class Transport:
+    _session: aiohttp.ClientSession
+    _kubeconfig: Path | None
+    _login: credentials.Credentials
+    _on_warning: Callable[[str], None]
 
     @asynccontextmanager
     async def open(
@@ -75,12 +65,13 @@ class Transport:
         if query := urlencode({key: value for key, value in (params or {}).items() if value}):
             path = f"{path}?{query}"
         headers = {"Content-Type": content_type, "Accept": accept}
+        data = None if body is None else _encode(body)
         try:
-            response = await self._send(method, path, headers, body, seconds)
-            if response.status == 401:  # an exec plugin's credentials have expired
+            response = await self._send(method, path, headers, data, seconds)
+            if response.status == 401:  # a pod's or a plugin's token has expired
                 response.release()
-                await self.log_in()
-                response = await self._send(method, path, headers, body, seconds)
+                self._login = await credentials.load(self._kubeconfig)
+                response = await self._send(method, path, headers, data, seconds)
             try:
                 for warning in response.headers.getall("Warning", ()):
                     self._on_warning(warning.removeprefix("299 - ").strip('"').replace('\\"', '"'))
@@ -90,35 +81,35 @@ class Transport:
             finally:
                 response.release()
         except (aiohttp.ClientError, TimeoutError) as error:
-            host = self._sessions[-1].configuration.host
+            cause = str(error) or "timed out"
             raise Unreachable(
-                f"the API server at {host} does not answer: {str(error) or 'timed out'}"
+                f"the API server at {self._login.server} does not answer: {cause}"
             ) from error
 
     async def _send(
-        self, method: str, path: str, headers: dict[str, str], body: Any, seconds: float
+        self, method: str, path: str, headers: dict[str, str], data: bytes | None, seconds: float
     ) -> aiohttp.ClientResponse:
-        session = self._sessions[-1]
-        if token := await session.configuration.get_api_key_with_prefix("BearerToken"):
-            headers = {**headers, "Authorization": token}
-        timeout = aiohttp.ClientTimeout(total=seconds, sock_connect=10)
-        url = session.configuration.host + path
-        sent = await session.request(method, url, headers, body, _request_timeout=timeout)
-        response: aiohttp.ClientResponse = sent.response
-        return response
+        login = self._login
+        return await self._session.request(
+            method,
+            login.server + path,
+            headers=headers
+            | ({"Authorization": login.authorization} if login.authorization else {}),
+            data=data,
+            ssl=login.tls,
+            server_hostname=login.server_name,
+            proxy=login.proxy,
+            timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
+        )
 
 
-def _loader(kubeconfig: Path, keys: Path) -> KubeConfigLoader:
-    """Given inline keys, the library would leave them in the shared temporary folder."""
-    config = yaml.load(kubeconfig.read_bytes(), yaml.CSafeLoader)
-    for section in ("cluster", "user"):
-        for index, entry in enumerate(config.get(f"{section}s") or []):
-            fields = entry[section]
-            for key in [key for key in fields if key.endswith("-data")]:
-                file = keys / f"{index}-{key}"
-                file.write_bytes(base64.b64decode(fields.pop(key)))
-                fields[key.removesuffix("-data")] = str(file)
-    return KubeConfigLoader(config, config_base_path=str(kubeconfig.parent))
+def _encode(body: Any) -> bytes:
+    """JSON that is also YAML, as which the server reads an apply.
+
+    YAML has no surrogate pairs, so emoji stay unescaped. It takes no raw control or line break.
+    """
+    text = json.dumps(body, ensure_ascii=False)
+    return NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:

@@ -117,7 +117,10 @@ class _Runner:
         evidence.redact(result, redactor)
         if self.settings.artifacts or not result.ok:
             folder = (self.settings.artifacts or UNASKED_ARTIFACTS) / result.label.replace(" ", ".")
-            await evidence.save(result, venue.workspace, redactor, folder)
+            try:
+                await evidence.save(result, venue.workspace, redactor, folder)
+            except OSError as error:  # the verdicts are still worth having
+                result.notes.append(f"the evidence could not be saved: {error}")
         if self.settings.keep and venue.workspace.kubeconfig.exists():
             venue.keep(blueprint)
             result.kept = venue.workspace.name

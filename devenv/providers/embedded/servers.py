@@ -49,7 +49,9 @@ class Servers:
     def launch_kubelet(self, nodes: object) -> None:
         write_private(self.folder / kubelet.NODES_FILE, json.dumps(nodes))
         command = [sys.executable, "-m", kubelet.__name__, self.workspace.kubeconfig]
-        self._daemon("kubelet").start(command, self.folder, os.environ)
+        # It trusts one authority. aiohttp would spend half its import reading all the others.
+        environ = os.environ | {"SSL_CERT_FILE": os.devnull}
+        self._daemon("kubelet").start(command, self.folder, environ)
 
     def watching(self, *names: str) -> AbstractAsyncContextManager[object]:
         """A block that fails at once, with the server's last lines, if one of these dies."""

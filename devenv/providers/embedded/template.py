@@ -15,7 +15,9 @@ from devenv.host.digests import digest
 
 
 def location(binaries: Sequence[Path]) -> Path:
-    identity = [(binary, binary.stat().st_size, binary.stat().st_mtime) for binary in binaries]
+    identity = [
+        (binary.resolve(), binary.stat().st_size, binary.stat().st_mtime) for binary in binaries
+    ]
     return folders.cache() / "templates" / digest(identity) / "store.zip"
 
 

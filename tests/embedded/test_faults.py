@@ -1,0 +1,217 @@
+"""After each fault the next `up` or `down` just works, with the user's data, and leaves nothing."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import zipfile
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+import pytest
+
+from devenv.host import certificates, folders
+from devenv.providers.embedded import credentials, template
+from tests.project import Project, fetch_tools, wait_gone
+from tests.scenarios.writing import IDLER, config_map
+
+COMPONENTS = ({"name": "settings", "manifests": [config_map("settings", a="1")]}, IDLER)
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """An environment with data of the user's own, in a home that is awkward in every way."""
+    home = tmp_path_factory.mktemp("home") / ("l'été à $HOME, très long " * 6)
+    project = Project(tmp_path_factory.mktemp("project"), home)
+    project.environment(*COMPONENTS)
+    project.up()
+    project.kubectl("create", "configmap", "precious")
+    yield project
+    project.run("down")
+    assert project.processes() == []
+    assert list(home.glob("environments/*")) == []
+
+
+def folder_of(project):
+    return project.home / "environments/test"
+
+
+def kill(project, daemon="", keepers_too=False):
+    marked = [
+        p for p in project.processes() if p.info["environ"]["DEVENV_PROCESS"].endswith(daemon)
+    ]
+    for process in marked:
+        with suppress(psutil.NoSuchProcess):
+            if keepers_too or "keeper.py" not in " ".join(process.cmdline()):
+                process.kill()
+    wait_gone(marked)
+
+
+def assert_recovers(project):
+    project.up()
+    assert project.json("status")["healthy"]
+    assert project.get("configmap", "precious")
+    assert len(project.processes()) == 2 * 6  # five servers and a process, each with its keeper
+
+
+@pytest.mark.parametrize("server", ["etcd", "kubelet"])
+def test_one_server_killed(stored, server):
+    kill(stored, server)
+    health = {each["name"]: each for each in stored.json("status", code=1)["cluster"]}
+    assert (health[server]["state"], health[server]["exitCode"]) == ("failed", -9)
+    assert health["kube-scheduler"]["state"] == "running"
+    assert_recovers(stored)
+
+
+def test_a_reboot_with_the_port_taken_and_certificates_expired(stored, monkeypatch):
+    kill(stored, keepers_too=True)
+    assert stored.json("status", code=1)["cluster"][0]["state"] == "failed"
+    pki = folder_of(stored) / "embedded/pki"
+    (pki / "ca.crt").unlink()
+    monkeypatch.setattr(certificates, "LIFETIME", timedelta(minutes=-1))
+    credentials.ensure(pki)
+    port = int((pki.parent / "port").read_text())
+    with socket.create_server(("127.0.0.1", port)):
+        assert_recovers(stored)
+
+
+def test_damaged_state(stored):
+    state = folder_of(stored) / "state.json"
+    state.write_text(state.read_text()[:40])
+    assert {each["state"] for each in stored.up().values()} == {"unchanged"}
+    for file in folder_of(stored).glob("state*.json"):
+        file.write_bytes(b"\0\xff")
+    assert_recovers(stored)
+
+
+def test_the_state_of_a_newer_release_is_left_alone(stored):
+    state = folder_of(stored) / "state.json"
+    original = state.read_text()
+    state.write_text(newer := json.dumps(json.loads(original) | {"version": 99}))
+    assert "newer devenv" in stored.run("up", code=3).stderr
+    assert state.read_text() == newer
+    state.write_text(original)
+
+
+def test_an_interrupted_resume_loses_nothing(stored):
+    kill(stored, "etcd")
+    with stored.start("up") as process:
+        assert "resuming" in next(line for line in process.stderr if line.startswith("cluster"))
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert_recovers(stored)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_signals_at_random_moments_of_up_and_down(project, how):
+    def interrupt(command, latest):
+        with project.start(command) as process:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(moments.uniform(0.1, latest))
+            process.send_signal(how)
+            # Python itself may be interrupted while it starts, before any of our code runs.
+            assert "in main\n" not in process.communicate(timeout=60)[1]
+
+    moments = random.Random(f"{how} {os.environ.get('FAULT_SEED')}")
+    project.environment(*COMPONENTS)
+    interrupt("up", 2.5)
+    project.up()
+    assert len(project.processes()) == 2 * 6
+    interrupt("down", 0.5)
+    project.run("down")
+    assert project.processes() == []
+    assert list(project.home.glob("environments/*")) == []
+
+
+def test_two_ups_at_once_make_one_environment(project):
+    project.environment(*COMPONENTS)
+    with project.start("up", "-ojson") as one, project.start("up", "-ojson") as other:
+        reports = [json.loads(process.communicate()[0]) for process in (one, other)]
+    assert sorted(report["components"][0]["state"] for report in reports) == ["ready", "unchanged"]
+    assert len(project.processes()) == 2 * 6
+
+
+def test_a_server_that_cannot_start_is_rolled_back_with_its_last_lines(project):
+    script = project.write("tools/kube-scheduler", "#!/bin/sh\necho no scheduling today\nexit 3\n")
+    script.chmod(0o755)
+    project.environ["DEVENV_TOOLS"] = str(script.parent)
+    project.environment(*COMPONENTS)
+    error = project.json("up", code=3)["error"]
+    assert "kube-scheduler exited with code 3" in error
+    assert "no scheduling today" in error
+    assert project.processes() == []
+    assert list(project.home.glob("environments/*")) == []
+
+
+def test_a_damaged_template_and_a_port_lost_in_the_race_are_replaced(project, tmp_path):
+    # Between devenv's choice of a port and the server's bind, this takes it: once.
+    thief = project.write(
+        "tools/kube-apiserver",
+        f"""\
+        #!{sys.executable}
+        import os, socket, sys
+        if not os.path.exists({str(tmp_path / "stolen")!r}):
+            os.mkdir({str(tmp_path / "stolen")!r})
+            port = next(a for a in sys.argv if a.startswith("--secure-port=")).split("=")[1]
+            held = socket.create_server(("127.0.0.1", int(port)))
+            held.set_inheritable(True)
+        os.execv({str(fetch_tools()["kube-apiserver"])!r}, sys.argv)
+        """,
+    )
+    thief.chmod(0o755)
+    (tmp_path / "tools").symlink_to(folders.cache() / "tools")
+    project.environ = {"DEVENV_TOOLS": str(thief.parent), "DEVENV_CACHE": str(tmp_path)}
+    cached = tmp_path / "templates" / template.location([fetch_tools()["etcd"], thief]).parent.name
+    cached.mkdir(parents=True)
+    (cached / "store.zip").write_bytes(b"PK damaged")
+    project.environment()
+    project.up()
+    assert (tmp_path / "stolen").exists()
+    assert zipfile.ZipFile(cached / "store.zip").testzip() is None
+
+
+@pytest.mark.parametrize("name", ["../x", "a/b", "UPPER", "x" * 41])
+def test_names_that_could_leave_the_home_are_refused(project, name):
+    project.environment()
+    for command in ("up", "down"):
+        assert "cannot name an environment" in project.run(command, "--name", name, code=2).stderr
+    assert list(project.home.iterdir()) == []
+
+
+def test_eight_environments_at_once(project):
+    project.environment()
+    runs = [project.start("up", "--name", f"e{index}", "-ojson") for index in range(8)]
+    kubeconfigs = [json.loads(run.communicate()[0])["kubeconfig"] for run in runs]
+    clusters = [
+        json.loads(Path(file).read_text())["clusters"][0]["cluster"] for file in kubeconfigs
+    ]
+    for key in ("server", "certificate-authority-data"):
+        assert len({cluster[key] for cluster in clusters}) == 8
+    assert [each["healthy"] for each in project.json("status", "--all")["environments"]] == [
+        True
+    ] * 8
+
+
+def test_a_full_disk(project):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=200m", "devenv-test", project.home]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("filling a disk takes the right to mount a small one")
+    try:
+        project.environment(*COMPONENTS)
+        project.up()
+        project.kubectl("create", "configmap", "precious")
+        kill(project, "etcd")
+        with suppress(OSError), (project.home / "ballast").open("wb") as ballast:
+            while True:
+                ballast.write(bytes(4096))
+        assert "No space left" in project.json("up", code=3)["error"]
+        (project.home / "ballast").unlink()
+        assert_recovers(project)
+    finally:
+        project.run("down")
+        subprocess.run(["umount", project.home], check=True)
