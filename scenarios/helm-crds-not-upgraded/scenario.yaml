@@ -24,7 +24,7 @@ steps:
       metadata: {name: widgets.example.io}
       spec: {versions: {$not: [{name: v2}]}}
   - name: So a v2 Widget is refused
-    run: kubectl create -f new-widget.yaml --cache-dir "$(mktemp -d "$DEVENV_SCRATCH/XXXXXX")"
+    run: kubectl create -f new-widget.yaml --cache-dir "$DEVENV_SCRATCH"
     fails: no matches for kind "Widget"
   - name: devenv upgrades the same release to the same chart
     install: {name: widgets, helm: {chart: chart-2}}
