@@ -4,6 +4,7 @@ An environment belongs to the file that it was made from. When a second checkout
 a name that is taken, its environment gets a suffix, so neither can reach the other by accident.
 """
 
+import hashlib
 from pathlib import Path
 
 from devenv.environment.state import State
@@ -26,8 +27,6 @@ def workspace_for(file: Path, declared_name: str, name: str | None) -> Workspace
     """Where the file's environment is, or will be."""
     plain = Workspace.named(name or declared_name)
     if plain.name == declared_name:
-        import hashlib
-
         suffix = hashlib.sha256(bytes(file)).hexdigest()[:6]
         suffixed = Workspace.named(f"{declared_name[:33]}-{suffix}")
         if suffixed.folder.exists() or not is_open_to(State.load(plain), file):
@@ -50,11 +49,11 @@ def find(chosen: Path | None, name: str | None) -> Workspace | None:
         if not is_open_to(state, file) and _is_another_checkouts(state, file):
             workspace = workspace_for(file, state.declared_name, name)
         return workspace if workspace.folder.exists() else None
-    for workspace in Workspace.all():
-        state = State.load(workspace)
-        if state.is_default and state.file == str(file):
-            return workspace
-    # An environment whose state was lost can still be found by the name in the file.
+    states = {workspace: State.load(workspace) for workspace in Workspace.all()}
+    own = [each for each, state in states.items() if state.is_default and state.file == str(file)]
+    if len(own) == 1:
+        return own[0]
+    # The name in the file decides if it has changed, or if the state was lost.
     workspace = workspace_for(file, _declared_name(file), None)
     return workspace if workspace.folder.exists() else None
 

@@ -174,5 +174,5 @@ def _staleness(workspace: Workspace) -> str:
         return f"belongs to {state.file}, which is gone"
     servers = [each for each in workspace.daemons() if each.folder.parent == workspace.servers]
     if servers and not all(server.is_running() for server in servers):
-        return "has stopped; `devenv up` resumes it"
+        return f"of {state.file} has stopped; `devenv up` resumes it"
     return ""

@@ -13,7 +13,7 @@ from devenv.environment import down, up
 from devenv.environment.components.process import daemon_of
 from devenv.environment.environment import Environment
 from devenv.environment.installing import install_all
-from devenv.environment.report import Report
+from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
 from devenv.environment.watching.changes import Changes, changes
 from devenv.environment.watching.inputs import Input, inputs_of, with_dependents
@@ -71,6 +71,7 @@ class _Session:
         self._inputs: dict[str, list[Input]] = {}
         self._due: set[str] = set()  # components whose files have changed
         self._is_file_due = False
+        self._alive: set[str] = set()  # components whose end would be news
 
     async def serve(
         self, blueprint: Blueprint, name: str | None, permissions: up.Permissions
@@ -83,7 +84,7 @@ class _Session:
             async with up.claimed(blueprint, name, emit) as (workspace, state):
                 running = up.running(workspace, state, blueprint, emit, permissions)
                 environment, report = await stack.enter_async_context(running)
-            self.has_been_up = True
+            self.has_been_up, self._alive = True, _ready(report.components)
             self._listener.on_up(report)
             for component in environment.plan.components:
                 if component.process and not component.process.watch:
@@ -147,23 +148,26 @@ class _Session:
             with anyio.CancelScope() as scope:
                 async with background(abandon):
                     results = await install_all(environment, plan.prerequisites.keys() - affected)
+                    self._alive = self._alive - affected | _ready(results)
                     seconds = time.monotonic() - began
                     self._listener.on_round(replace(first, components=results, seconds=seconds))
             environment.save()
 
     async def _keep_vigil(self, environment: Environment) -> None:
         workspace = environment.workspace
-        daemons = [daemon_of(workspace, each.name) for each in environment.plan.components]
-        running = {daemon for daemon in daemons if daemon.is_running()}
         while workspace.kubeconfig.exists():
-            await anyio.sleep(VIGIL_PAUSE_SECONDS)  # see `Daemon.vigil`
-            if locks.is_held(workspace.folder):
-                continue  # another command is stopping and starting them
-            ran, running = running, {daemon for daemon in daemons if daemon.is_running()}
-            for daemon in ran - running:
-                if daemon.folder.exists():
+            # With the lock held, another command is stopping and starting them.
+            for name in sorted(self._alive) if not locks.is_held(workspace.folder) else []:
+                daemon = daemon_of(workspace, name)
+                if daemon.folder.exists() and not daemon.is_running():
+                    self._alive.remove(name)
                     self._listener.on_error(Failure(daemon.obituary()))
+            await anyio.sleep(VIGIL_PAUSE_SECONDS)  # see `Daemon.vigil`
         raise _Removed
+
+
+def _ready(results: list[ComponentResult]) -> set[str]:
+    return {result.name for result in results if result.lets_dependents_start}
 
 
 def _needs_of(plan: Plan, names: set[str]) -> set[str]:
