@@ -4,6 +4,7 @@ pytest loads this wherever devenv is installed, so the rest of devenv is importe
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatch
 from os.path import relpath
 from pathlib import Path
@@ -75,11 +76,22 @@ def _environment(
 
     if definition is None:
         definition = _path(config, "file") or usual
-    given: dict[str, Any] = {name: value for name, value in _options(config).items() if value}
-    options = {"allow_existing": config.getoption("devenv_allow_existing")} | marked | given
-    options["variables"] = {**marked.get("variables", {}), **given.get("variables", {})}
-    with api.temporary(definition, **options) as environment:
-        yield environment
+    with _without_traceback():
+        given: dict[str, Any] = {name: value for name, value in _options(config).items() if value}
+        options = {"allow_existing": config.getoption("devenv_allow_existing")} | marked | given
+        options["variables"] = {**marked.get("variables", {}), **given.get("variables", {})}
+        with api.temporary(definition, **options) as environment:
+            yield environment
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    from devenv.errors import DevenvError
+
+    try:
+        yield
+    except DevenvError as error:
+        raise pytest.fail.Exception(str(error), pytrace=False) from None
 
 
 def _options(config: pytest.Config) -> "Options":
@@ -162,7 +174,7 @@ class ScenarioItem(pytest.Item):
         self.add_marker("devenv")
 
     def runtest(self) -> None:
-        from devenv.api import DevenvError, blocking, story
+        from devenv.api import blocking, story
         from devenv.events import ignore
         from devenv.scenario import runner
 
@@ -170,11 +182,9 @@ class ScenarioItem(pytest.Item):
             artifacts=_path(self.config, "artifacts"),
             allow_existing=self.config.getoption("devenv_allow_existing"),
         )
-        try:
+        with _without_traceback():
             self._check_overrides_apply()
             [result] = blocking.function(runner.run)([self.scenario], settings, ignore)
-        except DevenvError as error:
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
         self.user_properties.append(("verdict", result.verdict))
         if result.verdict == "skipped":
             pytest.skip(result.reason)

@@ -83,7 +83,11 @@ def test_a_broken_scenario_is_reported_with_its_line(project):
 
 def test_a_misspelt_variable_does_not_pass_in_silence(project):
     with_scenario(project)
-    assert "did you mean 'colour'" in pytest_in(project, "--devenv-set", "color=x", code=1)
+    project.write("test_fixture.py", "def test_it(devenv_pristine): pass")
+    for target in ("e2e", "test_fixture.py"):
+        printed = pytest_in(project, target, "--devenv-set", "color=x", code=1)
+        assert "did you mean 'colour'" in printed
+        assert "BadInput" not in printed
 
 
 def test_scenarios_and_fixtures_under_xdist(project):
