@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from devenv.environment.state import State
+from devenv.host.workspace import Workspace
 from tests.project import Project
 
 
@@ -39,8 +41,8 @@ def test_two_checkouts_with_one_name_keep_apart(project, second):
 
 def test_commands_follow_a_changed_name_and_reach_a_deleted_checkout_by_name(project, second):
     for name in ("alpha", "beta"):
-        second.environment(name=name)
-        second.up()
+        state = State(str(second.environment(name=name)), name, is_default=True)
+        state.save(Workspace(project.home / "environments" / name))
     assert second.json("down") == {"removed": ["beta"]}
     shutil.rmtree(second.folder)
     project.environment(name="alpha")

@@ -6,6 +6,7 @@ import pytest
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import expand
 from tests.operator.installation import INJECTION, Operator
+from tests.project import Project
 
 
 @pytest.fixture
@@ -116,6 +117,26 @@ def test_what_others_installed_is_taken_over_and_handed_back(project):
     restored = project.get("mutatingwebhookconfiguration", "foreign")
     assert restored["webhooks"] == original["webhooks"]
     assert restored["metadata"]["annotations"] == original["metadata"]["annotations"]
+
+
+def test_on_an_existing_cluster_webhooks_are_refused_and_down_hands_back(project, tmp_path):
+    plain, hooked = Operator("plain"), Operator("hooked")
+    project.environment()
+    kubeconfig = project.json("up")["kubeconfig"]
+    objects = [plain.namespace(), *plain.workload(), *hooked.everything()]
+    project.kubectl("apply", "-f", project.write("theirs.yaml", *objects))
+
+    def replicas(operator):
+        return project.get("deployment", "manager", "-n", operator.name)["spec"]["replicas"]
+
+    guest = Project(tmp_path, project.home, {"KUBECONFIG": kubeconfig})
+    context = project.kubectl("config", "current-context").strip()
+    cluster = {"provider": "existing", "context": context}
+    guest.environment(plain.stand_in(), hooked.stand_in("${port.b}"), name="guest", cluster=cluster)
+    assert "must reach this machine" in guest.up(code=1)["hooked-process"]["error"]
+    assert (replicas(plain), replicas(hooked)) == (0, 2)
+    guest.run("down")
+    assert replicas(plain) == 2
 
 
 def test_an_object_that_precedes_its_webhook_fails_at_once_with_the_cure(project):

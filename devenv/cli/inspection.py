@@ -21,6 +21,10 @@ def status(file: Path | None, name: str | None, as_json: bool, everything: bool)
     """Show what runs and how healthy it is.
 
     Exits with 1 if the environment is not up or not healthy.
+
+    \b
+    devenv status
+    devenv status --all -o json
     """
     from devenv.environment import locating
     from devenv.environment import status as core

@@ -10,6 +10,7 @@ from devenv.environment import pruning
 from devenv.environment.components.helm.review import MANAGER
 from devenv.environment.environment import Environment
 from devenv.environment.staging import STAGES, stage
+from devenv.environment.stand_in.takeover import hand_back_all
 from devenv.environment.state import Record, State, Tracked
 from devenv.errors import Breakage, Failure
 from devenv.events import Notice, Working
@@ -36,6 +37,7 @@ async def uninstall(provider: Provider, state: State) -> None:
     try:
         async with connect(workspace.kubeconfig) as environment.client:
             await _uninstall(environment)
+            await hand_back_all(workspace, environment.client)
     except (Breakage, ApiError) as error:
         raise Breakage(
             f"cannot remove what {workspace.name} created: {error.message}",

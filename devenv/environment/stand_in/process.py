@@ -33,6 +33,12 @@ class StandIn:
         deployment = await find_deployment(job.client, target)
         pod = await Pod.of(job.client, deployment)
         route = await takeover.lay_route(job.environment, job.component)
+        if not route.host and (served := await takeover.redirect_webhooks(job, daemon.name)):
+            raise Failure(
+                f"{', '.join(served)} must reach this machine, and on the"
+                f" {job.environment.provider.name} provider the API server cannot.",
+                "Switch the webhooks off, or use --provider embedded or --provider kind.",
+            )
         await takeover.displace(job, deployment)
         return cls(job, daemon, pod, route)
 
@@ -62,15 +68,8 @@ class StandIn:
 
     async def connect_webhooks(self) -> list[str]:
         """Returns the objects whose webhooks now lead to the process."""
-        job, route = self.job, self.route
-        served = await takeover.redirect_webhooks(job, job.component.name)
-        if served and not route.host:
-            raise Failure(
-                f"{', '.join(served)} must reach this machine, and on the"
-                f" {job.environment.provider.name} provider the API server cannot.",
-                "Switch the webhooks off, or use --provider embedded or --provider kind.",
-            )
-        if route.relayed_subnet:
+        served = await takeover.redirect_webhooks(self.job, self.job.component.name)
+        if self.route.relayed_subnet:
             await self._start_relay()
         return served
 

@@ -17,7 +17,7 @@ from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
 from devenv.environment.watching.changes import Changes, changes
 from devenv.environment.watching.inputs import Input, inputs_of, with_dependents
-from devenv.errors import DevenvError, Failure
+from devenv.errors import Breakage, DevenvError, Failure
 from devenv.events import Emit, Notice
 from devenv.host import locks
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
@@ -54,10 +54,10 @@ async def watch(
                 await session.serve(Blueprint.read(file, overrides), name, permissions)
             except _Removed:
                 return listener.emit(Notice(WATCH, "the environment has been removed"))
-            except DevenvError as error:
+            except (DevenvError, OSError) as error:
                 if not session.has_been_up:
                     raise
-                listener.on_error(error)
+                listener.on_error(error if isinstance(error, DevenvError) else Breakage(str(error)))
                 await session.next_change()
             permissions = replace(permissions, recreate=False)
 

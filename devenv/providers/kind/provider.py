@@ -17,8 +17,8 @@ from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition, dig, name_of
 from devenv.kube.resources import NODES
-from devenv.providers.base import CLUSTER, Capabilities, Provider
-from devenv.providers.kind import configuration, images
+from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
+from devenv.providers.kind import configuration, gateway, images
 from devenv.providers.kind.cli import Kind
 from devenv.providers.kind.containers import Containers
 from devenv.providers.kind.creation import BOOTING, JOINING, Creation
@@ -46,6 +46,7 @@ class KindProvider(Provider):
         self._creation = Creation(self.folder / "create", lambda step: emit(Working(CLUSTER, step)))
         self._created = self.folder / "created"  # exists once the cluster has been whole
         self._nodes_run = anyio.Event()
+        self._host_address: HostAddress | None = None
 
     def definition(self, cluster: Cluster) -> dict[str, Any]:
         config = configuration.requested(cluster)
@@ -85,6 +86,11 @@ class KindProvider(Provider):
             await self._creation.abort()
             await self._containers.remove()
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def host_address(self) -> HostAddress:
+        if not self._host_address:
+            self._host_address = await gateway.host_address(min(await self._containers.nodes()))
+        return self._host_address
 
     async def load_image(self, reference: str) -> bool:
         if self._created.exists() and not await self._nodes_lacking(reference):
