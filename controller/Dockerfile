@@ -3,7 +3,8 @@ ARG BASE_IMAGE=python:3.13-slim
 FROM ${BASE_IMAGE}
 
 RUN python -m pip install --no-cache-dir \
-    "aiohttp>=3.13,<4" "anyio>=4.9,<5" "click>=8.2,<9" "prometheus-client>=0.24" "tenacity>=9,<10"
+    "aiohttp>=3.13,<4" "anyio>=4.9,<5" "click>=8.2,<9" \
+    "prometheus-client>=0.24" "pyyaml>=6,<7" "tenacity>=9,<10"
 
 WORKDIR /app
 COPY devenv/__init__.py devenv/errors.py devenv/concurrency.py devenv/

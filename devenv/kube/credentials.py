@@ -7,6 +7,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from devenv.errors import Breakage
 from devenv.kube.objects import Obj
 
@@ -39,8 +41,6 @@ async def load(kubeconfig: Path | None) -> Credentials:
 
 
 def _parse(text: str) -> Obj:
-    import yaml  # a pod never needs it
-
     try:
         config: Obj = yaml.load(text, yaml.CSafeLoader)
     except yaml.YAMLError:  # whose message would quote a key
