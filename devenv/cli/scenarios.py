@@ -108,7 +108,12 @@ def run(
 @click.argument("wanted", metavar="[NAME_OR_PATH]...", nargs=-1)
 @options.together(options.output, options.verbose)
 def list_scenarios(wanted: tuple[str, ...], as_json: bool) -> None:
-    """List the scenarios, with their variants and sources."""
+    """List the scenarios, with their variants and sources.
+
+    \b
+    devenv list
+    devenv list -o json
+    """
     import textwrap
 
     from devenv.scenario import catalog
