@@ -16,7 +16,7 @@ from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of
-from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, Resource
 from devenv.kube.watch import Mirror, wait_until
 
 HOLDERS = (CRDS.kind, NAMESPACES.kind, CLAIMS.kind, "PersistentVolume")
@@ -84,11 +84,16 @@ async def data_held(client: Client, obj: Obj) -> str:
 
 
 async def _contents(client: Client, namespace: str) -> list[Obj]:
+    async def read(resource: Resource) -> list[Obj]:
+        try:
+            return await client.items(resource, namespace, metadata_only=True)
+        except ApiError as error:
+            if error.status != 404:  # its CRD has just gone
+                raise
+            return []
+
     resources = [r for r in await watchable_resources(client) if r.namespaced]
-    lists = await each(
-        lambda resource: client.items(resource, namespace, metadata_only=True),
-        [resource for resource in resources if resource.kind not in LITTER],
-    )
+    lists = await each(read, [resource for resource in resources if resource.kind not in LITTER])
     local_kinds = {resource.kind for resource in resources}
 
     def counts(obj: Obj) -> bool:

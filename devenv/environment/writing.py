@@ -6,9 +6,11 @@ from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, dig, name_of, namespace_of
 from devenv.kube.resources import CRDS
 
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
 
 async def write(job: Job, obj: Obj, live: Obj | None) -> Obj:
-    """Returns the object as it is stored. `live` is what was there, if anything."""
+    """Returns at least the stored metadata. `live` is what was there, if anything."""
     if obj["kind"] == CRDS.kind:
         return await _write_crd(job, obj, live)
     try:
@@ -26,7 +28,9 @@ async def _write_crd(job: Job, crd: Obj, live: Obj | None) -> Obj:
     if live is None:
         params = {"fieldManager": job.manager, "fieldValidation": "Strict"}
         try:
-            return await client.request("POST", CRDS.path(), params=params, body=crd)
+            return await client.request(
+                "POST", CRDS.path(), params=params, body=crd, accept=METADATA
+            )
         except ApiError as error:
             if error.reason != "AlreadyExists":
                 raise

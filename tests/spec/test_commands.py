@@ -62,8 +62,8 @@ def test_validate_takes_manifests_and_kustomizations(project):
     assert "cannot read absent.yaml" in project.run("validate", "absent.yaml", code=2).stderr
 
 
-def test_every_example_is_valid_and_fits_the_schema(project):
-    project.run("validate", *EXAMPLES)
+def test_the_bundled_files_are_valid_and_every_example_fits_the_schema(project):
+    project.run("validate", ROOT)  # those under examples/ await their `devenv init`
     schema = json.loads(project.run("schema").stdout)
     jsonschema.Draft202012Validator.check_schema(schema)
     for file in EXAMPLES:

@@ -1,5 +1,6 @@
 """Waiting until CRDs really work: Established, and every served version in discovery."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -106,8 +107,10 @@ class CrdWait:
 
         async def discover() -> None:  # discovery has no watch
             nonlocal discovered
-            while True:
-                if UNDISCOVERED in self._pending.values():
+            for turn in itertools.count():
+                # While the server is still busy with other CRDs, asking often only slows it.
+                lacks = set(self._pending.values())
+                if lacks == {UNDISCOVERED} or (UNDISCOVERED in lacks and turn % 10 == 0):
                     discovered = await served_versions(self._client)
                     reconsider()
                 await anyio.sleep(DISCOVERY_PAUSE_SECONDS)
