@@ -35,6 +35,11 @@ class Finished(Event):
     detail: str = ""
 
 
+@dataclass(frozen=True)
+class Downloaded(Finished):
+    pass
+
+
 Emit = Callable[[Event], None]
 
 

@@ -13,6 +13,7 @@ from devenv.environment import locating
 from devenv.environment import up as starting
 from devenv.errors import BadInput
 from devenv.events import Emit, ignore
+from devenv.providers.registry import capabilities_of
 from devenv.scenario import catalog, janitor, runner
 from devenv.scenario.results import Result
 from devenv.scenario.venue import temporary_venue
@@ -34,7 +35,7 @@ async def temporary(
     blueprint = arguments.blueprint(definition, options)
     preview = blueprint.preview()
     check_overrides_apply(blueprint.overrides, [preview])
-    if preview.cluster.provider == "existing" and not allow_existing:
+    if capabilities_of(preview.cluster.provider).shared and not allow_existing:
         raise BadInput(
             "an existing cluster is neither pristine nor temporary.",
             "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",

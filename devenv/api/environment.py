@@ -35,10 +35,7 @@ class Environment:
 
     @classmethod
     async def _of(cls, environment: core.Environment, report: Report) -> Self:
-        for component in report.components:
-            if error := component.error:
-                error.message = f"the component {component.name} failed: {error.message}"
-                raise error.with_traceback(None)
+        report.raise_first_error()
         opened = cls(environment)
         await opened._health.begin()
         return opened

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from devenv.cli import output
 from devenv.cli.progress import Told
 from devenv.events import Emit, Event, Finished
+from devenv.providers.registry import capabilities_of
 from devenv.scenario.reports import text
 from devenv.scenario.results import Judged, Result
 
@@ -50,7 +51,7 @@ def show_summary(results: list[Result]) -> None:
 
 def _story(result: Result) -> Iterator[list[str]]:
     header, provider = result.scenario.header, result.scenario.preview.cluster.provider
-    simulated = ", with simulated pods" if provider == "embedded" else ""
+    simulated = "" if capabilities_of(provider).containers else ", with simulated pods"
     yield [output.styled(result.label, bold=True), f" (on {provider}{simulated})"]
     for line in [*textwrap.wrap(header.description, 92), *filter(None, [header.source])]:
         yield ["    ", output.styled(line, dim=True)]

@@ -50,6 +50,7 @@ async def dismantle(workspace: Workspace, state: State, emit: Emit) -> None:
             shutil.rmtree(workspace.processes, ignore_errors=True)
     for provider in providers:
         await provider.destroy()
+    shutil.rmtree(workspace.kubectl_cache, ignore_errors=True)
     state.components.clear()
     state.created.clear()
 

@@ -55,6 +55,13 @@ class Report:
     def exit_code(self) -> int:
         return max((error.exit_code for error in self.errors), default=0)
 
+    def raise_first_error(self) -> None:
+        """For callers that can use only an environment that is whole."""
+        for result in self.components:
+            if error := result.error:
+                error.message = f"the component {result.name} failed: {error.message}"
+                raise error.with_traceback(None)
+
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
             "kubeconfig": str(self.kubeconfig),

@@ -11,12 +11,12 @@ from rattler import package_streaming
 from rattler.networking import Client
 
 from devenv.errors import BadInput, Breakage
-from devenv.events import Downloading, Emit, Finished, Working
+from devenv.events import Downloaded, Downloading, Emit
 from devenv.host import folders
 from devenv.host.pins import PACKAGE_OF, PINNED_PLATFORM, PINS, Build
 
 CHANNEL = "conda-forge"
-SUPPLY = "Or put the binary in a folder, and name that folder in DEVENV_TOOLS."
+SUPPLY = "To supply a binary yourself, put it in a folder that DEVENV_TOOLS names."
 
 
 async def choose(binary: str, version: str, platform: str) -> Build:
@@ -33,7 +33,7 @@ async def choose(binary: str, version: str, platform: str) -> Build:
     records = sorted((record for records in found for record in records), key=_age)
     matching = [record for record in records if f"{record.version}.".startswith(f"{version}.")]
     if not records:
-        raise Breakage(f"conda-forge has no {binary} for {platform}.", SUPPLY.replace("Or p", "P"))
+        raise Breakage(f"conda-forge has no {binary} for {platform}.", SUPPLY)
     if not matching:
         newest = list(dict.fromkeys(str(record.version) for record in records))[-8:]
         raise BadInput(
@@ -61,9 +61,8 @@ async def unpack(build: Build, platform: str, staging: Path, emit: Emit) -> Path
             f"{build.file} arrived with the SHA-256 {meter.hash.hexdigest()}, not {build.sha256}.",
             "Nothing was installed. Check what stands between this machine and conda-forge.",
         )
-    emit(Working(meter.subject, "unpacking"))
     await package_streaming.download_and_extract(Client(), archive.as_uri(), unpacked)
-    emit(Finished(meter.subject, "downloaded", time.monotonic() - began))
+    emit(Downloaded(meter.subject, "downloaded", time.monotonic() - began))
     return unpacked
 
 

@@ -57,6 +57,11 @@ class Workspace:
         """The files, and the mark, of work that ends with the command that began it."""
         return self.folder / "scratch"
 
+    @property
+    def kubectl_cache(self) -> Path:
+        """The user's own is by host and port, which a later cluster may reuse."""
+        return self.folder / "kubectl-cache"
+
     def daemons(self) -> list[Daemon]:
         found = [*sorted(self.servers.glob("*/")), *sorted(self.processes.glob("*/"))]
         return [Daemon(folder) for folder in found]
@@ -67,8 +72,7 @@ class Workspace:
         no_proxy = "*" if exceptions == "*" else f"127.0.0.1,localhost,::1,{exceptions}".strip(",")
         return os.environ | {
             "KUBECONFIG": str(self.kubeconfig),
-            # kubectl caches discovery by host and port, which a later cluster may reuse.
-            "KUBECACHEDIR": str(self.folder / "kubectl-cache"),
+            "KUBECACHEDIR": str(self.kubectl_cache),
             "PATH": os.pathsep.join([str(self.bin), *os.get_exec_path()]),
             "NO_PROXY": no_proxy,
             "no_proxy": no_proxy,

@@ -19,6 +19,7 @@ CLUSTER = "cluster"  # the subject of a provider's events
 class Capabilities:
     containers: bool  # pods really run
     shared: bool  # others use the cluster, and it outlives the environment
+    starts_fast: bool = False  # a new cluster is cheaper than a clean-up
 
 
 class HostAddress(NamedTuple):

@@ -4,7 +4,7 @@ import importlib
 
 from devenv.events import Emit
 from devenv.host.workspace import Workspace
-from devenv.providers.base import Provider
+from devenv.providers.base import Capabilities, Provider
 
 NAMES = ("embedded", "existing", "kind")
 
@@ -15,6 +15,10 @@ def provider_class(name: str) -> type[Provider]:
         importlib.import_module(f"{__package__}.{name}.provider"), f"{name.title()}Provider"
     )
     return found
+
+
+def capabilities_of(name: str) -> Capabilities:
+    return provider_class(name).capabilities
 
 
 def providers_in(workspace: Workspace, emit: Emit) -> list[Provider]:

@@ -18,6 +18,7 @@ from devenv.kube import snapshot
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
 from devenv.kube.resources import EVENTS, PODS, SECRETS
+from devenv.providers.registry import capabilities_of
 from devenv.scenario import story
 from devenv.scenario.recording import Moment
 from devenv.scenario.redaction import Redactor
@@ -57,7 +58,9 @@ async def save(result: Result, workspace: Workspace, redactor: Redactor, folder:
         result.versions["helm"] = await commands.output(helm)
         async with connect(workspace.kubeconfig) as client:
             result.versions["kubernetes"] = (await client.request("GET", "/version"))["gitVersion"]
-            await _read_cluster(client, redactor, files, has_logs=cluster.provider != "embedded")
+            await _read_cluster(
+                client, redactor, files, has_logs=capabilities_of(cluster.provider).containers
+            )
     files |= {f"logs/{daemon.name}.log": daemon.output() for daemon in workspace.daemons()}
     files = {name: redactor.text(text) for name, text in files.items()}
     redact(result, redactor)

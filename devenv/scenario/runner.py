@@ -11,8 +11,9 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.errors import BadInput, DevenvError
-from devenv.events import Downloading, Emit, Event, Finished, Notice, Working
-from devenv.providers.registry import provider_class
+from devenv.events import Downloaded, Downloading, Emit, Event, Notice, Working
+from devenv.providers.base import Capabilities
+from devenv.providers.registry import capabilities_of
 from devenv.scenario import evidence, janitor
 from devenv.scenario.judging import Judge
 from devenv.scenario.recording import recording
@@ -24,6 +25,7 @@ from devenv.spec.blueprint import Blueprint
 from devenv.spec.scenario import Scenario
 
 UNASKED_ARTIFACTS = Path("devenv-artifacts")
+NEEDS_CONTAINERS = "it requires containers, and here pods are simulated; use --provider kind"
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,25 @@ class Settings:
 async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list[Result]:
     """A result for each scenario and repetition, in order. Each is also emitted as `Judged`."""
     results = [Result(each, n + 1) for n in range(settings.repeat) for each in scenarios]
-    providers = {scenario.preview.cluster.provider for scenario in scenarios}
-    if "existing" in providers and not settings.allow_existing:
+    providers = [_capabilities(result) for result in results]
+    is_shared = any(provider.shared for provider in providers)
+    if is_shared and not settings.allow_existing:
         raise BadInput(
             "scenarios taint nodes and evict pods, so they do not run on an existing cluster.",
             "If this one can bear that, pass --allow-existing.",
         )
-    is_embedded = providers == {"embedded"}
-    jobs = settings.jobs or (max(1, (os.cpu_count() or 1) // 2) if is_embedded else 1)
-    jobs = 1 if "existing" in providers else jobs
-    for result in filter(_skips, results):
-        emit(Judged(result.label, result))
-    queue = deque(result for result in results if result.verdict != "skipped")
+    start_fast = all(provider.starts_fast for provider in providers)
+    usual_jobs = max(1, (os.cpu_count() or 1) // 2) if start_fast else 1
+    jobs = 1 if is_shared else settings.jobs or usual_jobs
+    queue: deque[Result] = deque()
+    for result in results:
+        if "containers" in result.scenario.header.requires and not _capabilities(result).containers:
+            result.verdict, result.reason = "skipped", NEEDS_CONTAINERS
+            emit(Judged(result.label, result))
+        else:
+            queue.append(result)
     runner = _Runner(queue, anyio.Semaphore(jobs, fast_acquire=True), settings, emit)
-    lanes = jobs + is_embedded  # the spare one starts the next cluster while the others play
+    lanes = jobs + start_fast  # the spare one starts the next cluster while the others play
     with janitor.on_duty():
         await janitor.sweep()
         await each(lambda _: runner.work(), range(lanes), limit=lanes)
@@ -85,8 +92,8 @@ class _Runner:
 
     def _successor(self, result: Result) -> Result | None:
         """The next that can have the same cluster, where reuse is faster than a new one."""
-        cluster = result.scenario.preview.cluster
-        if cluster.provider != "kind" or self.settings.keep:
+        cluster, provider = result.scenario.preview.cluster, _capabilities(result)
+        if provider.starts_fast or provider.shared or self.settings.keep:
             return None
         shape = cluster.model_dump(exclude={"helm_version"})
         return next(
@@ -136,10 +143,7 @@ async def _judge(
     result: Result, venue: Venue, blueprint: Blueprint, redactor: Redactor, emit: Emit
 ) -> None:
     async with venue.running(blueprint, emit) as (environment, report):
-        for component in report.components:
-            if error := component.error:
-                error.message = f"the component {component.name} failed: {error.message}"
-                raise error
+        report.raise_first_error()
         script = result.scenario.script(environment.plan.variables)
         async with recording(environment.client, redactor) as recorder:
             judge = Judge(
@@ -154,28 +158,17 @@ async def _judge(
                 result.timeline = evidence.timeline(recorder.moments, redactor)
 
 
-def _skips(result: Result) -> bool:
-    provider = provider_class(result.scenario.preview.cluster.provider)
-    if "containers" in result.scenario.header.requires and not provider.capabilities.containers:
-        result.verdict = "skipped"
-        result.reason = (
-            f"it requires containers, which {provider.name} simulates; use --provider kind"
-        )
-    return result.verdict == "skipped"
+def _capabilities(result: Result) -> Capabilities:
+    return capabilities_of(result.scenario.preview.cluster.provider)
 
 
 def _relay(emit: Emit, label: str, event: Event) -> None:
     """Downloads keep their own rows. All else is the scenario's activity."""
-    if isinstance(event, Working) and event.activity != "unpacking":
-        emit(
-            Working(
-                label, f"{event.subject}{event.subject and ': '}{event.activity}", is_fleeting=True
-            )
-        )
-    elif isinstance(event, Downloading) or (
-        isinstance(event, Finished) and event.state == "downloaded"
-    ):
+    if isinstance(event, Downloading | Downloaded):
         emit(event)
+    elif isinstance(event, Working):
+        activity = ": ".join(filter(None, [event.subject, event.activity]))
+        emit(Working(label, activity, is_fleeting=True))
 
 
 def _note_on(played: list[Result], event: Event) -> None:

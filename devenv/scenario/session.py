@@ -22,7 +22,6 @@ from devenv.kube.resources import CRDS
 from devenv.scenario import editing
 from devenv.scenario.expecting import Unmet, expect
 from devenv.spec.environment import Component
-from devenv.spec.manifests import objects_in
 from devenv.spec.problems import suggestion
 from devenv.spec.scenario import Step, shell_name
 from devenv.spec.variables import as_text, fill_images
@@ -108,9 +107,7 @@ class Session:
         record = environment.state.components.setdefault(APPLIED, Record("manifests", "ready"))
         job = Job(environment, component, record, ComponentResult(APPLIED))
         texts = await manifests.read(environment, component)
-        objects = [obj for t in texts for obj in objects_in(t.content, t.origin, job.note)]
-        if not objects:
-            raise BadInput(f"there is no object in {', '.join(text.origin for text in texts)}")
+        objects = await manifests.parse(texts, job.note)
         applier = Applier(job, "default")
         await applier.apply(objects, Rewriter.of(job).rewrite)
         record.objects = list({t.key: t for t in (*record.objects, *applier.applied)}.values())

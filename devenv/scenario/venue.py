@@ -49,7 +49,8 @@ class Venue:
         """Make the cluster pristine again. Says why, if that cannot be proved."""
         assert self._baseline
         await stop(self.workspace.processes, self.workspace.scratch)
-        shutil.rmtree(self.workspace.processes, ignore_errors=True)
+        for folder in (self.workspace.processes, self.workspace.kubectl_cache):
+            shutil.rmtree(folder, ignore_errors=True)
         self.state.components.clear()
         self.state.created.clear()
         try:

@@ -27,7 +27,7 @@ OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
 
 class EmbeddedProvider(Provider):
     name = "embedded"
-    capabilities = Capabilities(containers=False, shared=False)
+    capabilities = Capabilities(containers=False, shared=False, starts_fast=True)
 
     def definition(self, cluster: Cluster) -> dict[str, Any]:
         if tuple(map(int, cluster.kubernetes_version.split("."))) < OLDEST_KUBERNETES:

@@ -37,7 +37,7 @@ class Nodes:
         nodes = cls(client, list(declared))
         version = await client.request("GET", "/version")
         present = set(map(name_of, await client.items(NODES, metadata_only=True)))
-        await client.resource("v1", "Node")
+        await client.resource("v1", "Node")  # discover it once, and not in every request below
         await each(
             lambda name: client.create(nodes._node(name, declared[name], version)),
             [name for name in declared if name not in present],
@@ -56,7 +56,7 @@ class Nodes:
     async def renew_leases_forever(self) -> None:
         # A pause between nodes, so that a large cluster's renewals are no burst.
         pause = RENEW_SECONDS / len(self.addresses)
-        for name in list(self.addresses)[:10]:
+        for name in list(self.addresses)[:10]:  # a small cluster has its leases from the start
             await self._renew(name)
         while True:
             for name in self.addresses:
