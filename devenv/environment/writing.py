@@ -1,4 +1,4 @@
-"""Getting one object into the cluster: by server-side apply, with two exceptions."""
+"""Getting one object into the cluster: by server-side apply, but for new CRDs and edited Jobs."""
 
 from devenv.environment import inventory, ownership
 from devenv.environment.job import Job
@@ -11,8 +11,31 @@ METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 async def write(job: Job, obj: Obj, live: Obj | None) -> Obj:
     """Returns at least the stored metadata. `live` is what was there, if anything."""
-    if obj["kind"] == CRDS.kind:
-        return await _write_crd(job, obj, live)
+    former = _former_managers(job, live) if live else set()
+    if live and obj["kind"] == CRDS.kind:
+        await _relabel_creation(job, live, {job.manager, *former})
+    stored = await (_write_crd if obj["kind"] == CRDS.kind else _apply)(job, obj, live)
+    for manager in former:  # by applying nothing, it gives up the fields that it would keep alive
+        metadata = {"name": name_of(obj), "namespace": namespace_of(obj)}
+        nothing = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+        stored = await job.client.apply(nothing, manager)
+    return stored
+
+
+def _former_managers(job: Job, live: Obj) -> set[str]:
+    """Of the components that the object has left, or that have been renamed."""
+    prefix, key = job.manager.removesuffix(job.component.name), inventory.track(live).key
+    present = {
+        tracked.manager
+        for record in job.environment.state.components.values()
+        for tracked in (*record.objects, *record.leftovers)  # the latter, while it installs
+        if tracked.key == key
+    }
+    managers = {entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])}
+    return {m for m in managers if m.startswith(prefix)} - present - {job.manager}
+
+
+async def _apply(job: Job, obj: Obj, live: Obj | None) -> Obj:
     try:
         return await job.client.apply(obj, job.manager)
     except ApiError as error:
@@ -38,16 +61,19 @@ async def _write_crd(job: Job, crd: Obj, live: Obj | None) -> Obj:
         found = {tracked.key: await client.request("GET", CRDS.path(tracked.name))}
         ownership.guard(job, [crd], found)
         inventory.expect(job, [tracked], found)
-    # An apply removes only fields that an earlier apply set, so the creation is relabelled as one.
-    for index, entry in enumerate(dig(live, "metadata", "managedFields", default=[])):
-        if (entry["manager"], entry["operation"]) == (job.manager, "Update"):
+    return await client.apply(crd, job.manager)
+
+
+async def _relabel_creation(job: Job, crd: Obj, managers: set[str]) -> None:
+    """An apply removes only fields that an earlier apply set, so the creation must pass for one."""
+    for index, entry in enumerate(dig(crd, "metadata", "managedFields", default=[])):
+        if entry["manager"] in managers and entry["operation"] == "Update":
             path = f"/metadata/managedFields/{index}"
             patch = [
-                {"op": "test", "path": f"{path}/manager", "value": job.manager},
+                {"op": "test", "path": f"{path}/manager", "value": entry["manager"]},
                 {"op": "replace", "path": f"{path}/operation", "value": "Apply"},
             ]
-            await client.patch(CRDS, name_of(crd), patch, patch_type="json")
-    return await client.apply(crd, job.manager)
+            await job.client.patch(CRDS, name_of(crd), patch, patch_type="json")
 
 
 async def _replace(job: Job, obj: Obj, live: Obj) -> Obj:

@@ -133,6 +133,17 @@ def test_an_object_that_moves_between_components_is_not_recreated(site):
     assert not site.exists(other)
 
 
+def test_a_renamed_component_still_removes_fields(site):
+    config = site.object("ConfigMap", "a", data={"a": "1", "b": "2"})
+    site.up({"name": "old", "manifests": [config, site.crd(shortNames=["wd"])]})
+
+    site.install(config | {"data": {"a": "1"}}, site.crd())
+
+    assert site.get(config)["data"] == {"a": "1"}
+    assert "shortNames" not in site.get(site.crd())["spec"]["names"]
+    site.install(config | {"data": {"a": "1"}}, site.crd(), state="unchanged")
+
+
 def test_a_profile_that_is_off_prunes_nothing(site):
     config = site.object("ConfigMap", "a")
     component = {"name": "extra", "manifests": [config], "profiles": ["extra"]}
