@@ -6,7 +6,7 @@ import subprocess
 import threading
 from contextlib import contextmanager
 
-SECONDS = 120
+SECONDS = 300
 
 
 class Watcher:

@@ -7,9 +7,10 @@ import psutil
 import pytest
 import yaml
 
-from tests.kind.support import unique_name
+from tests.kind.support import BASE_IMAGE, docker, unique_name, workload
 from tests.operator.example import assert_reloads_live, copy_example
 from tests.operator.installation import Operator
+from tests.watcher import watching
 
 pytestmark = pytest.mark.kind
 NAME = unique_name()
@@ -45,3 +46,22 @@ def test_the_kopf_example(shared_project):
     project.run("init", "--name", NAME)
     file.write_text(yaml.dump(yaml.safe_load(file.read_text()) | {"cluster": CLUSTER}))
     assert_reloads_live(project)
+
+
+def test_the_watch_rebuilds_an_image_and_rolls_its_pods(shared_project):
+    project = shared_project
+    project.write("app/Dockerfile", f"FROM {BASE_IMAGE}\nCOPY word /word\n")
+    project.write("app/word", "before")
+    command = ["python3", "-c", "print(open('/word').read(), flush=True); input()"]
+    project.environment(
+        {"name": "image", "image": {"name": NAME, "context": "app"}},
+        {"name": "app", "manifests": [workload("app", NAME, command=command, stdin=True)]},
+        name=NAME,
+        cluster=CLUSTER,
+    )
+    with watching(project) as watcher:
+        project.write("app/word", "after")
+        watcher.until("up to date")
+    pod = project.get("deployment", "app")["spec"]["template"]["spec"]
+    docker("image", "rm", pod["containers"][0]["image"])
+    assert "after" in project.run("logs", "app").stdout
