@@ -41,7 +41,7 @@ async def temporary(
             "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",
         )
     with janitor.on_duty():
-        await janitor.sweep()
+        await janitor.sweep(on_event)
         async with temporary_venue(on_event) as venue, venue.running(blueprint, on_event) as live:
             yield await Environment._of(*live)
 

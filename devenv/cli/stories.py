@@ -58,7 +58,7 @@ def _story(result: Result) -> Iterator[list[str]]:
     for said, role in text.story(result):
         yield [output.styled(said, COLOURS.get(role), bold=role == "heading", dim=role == "output")]
     yield ["    Verdict: ", output.state(result.verdict), text.conclusion(result)]
-    after = [*result.reason.splitlines(), *(f"Clean-up: {note}" for note in result.notes)]
+    after = [*result.reason.splitlines(), *(f"Note: {note}" for note in result.notes)]
     if result.artifacts:
         after.append(f"Evidence: {result.artifacts}")
     if result.kept:

@@ -13,7 +13,7 @@ from rattler.networking import Client
 from devenv.errors import BadInput, Breakage
 from devenv.events import Downloaded, Downloading, Emit
 from devenv.host import folders
-from devenv.host.pins import PACKAGE_OF, PINNED_PLATFORM, PINS, Build
+from devenv.host.pins import PACKAGE_OF, PINNED_PLATFORM, PINS, Build, satisfies
 
 CHANNEL = "conda-forge"
 SUPPLY = "To supply a binary yourself, put it in a folder that DEVENV_TOOLS names."
@@ -31,7 +31,7 @@ async def choose(binary: str, version: str, platform: str) -> Build:
     except Exception as error:  # rattler's errors have no common base
         raise _unreachable(binary, error) from error
     records = sorted((record for records in found for record in records), key=_age)
-    matching = [record for record in records if f"{record.version}.".startswith(f"{version}.")]
+    matching = [record for record in records if satisfies(str(record.version), version)]
     if not records:
         raise Breakage(f"conda-forge has no {binary} for {platform}.", SUPPLY)
     if not matching:

@@ -1,5 +1,6 @@
 """The conda-forge packages that devenv runs, by version and hash."""
 
+import re
 from typing import NamedTuple
 
 DEFAULT_KUBERNETES = "1.34"
@@ -21,6 +22,12 @@ UNBUILT = {
     ("etcd", "osx-arm64"),
     ("kubernetes-server", "linux-aarch64"),
 }
+
+
+def satisfies(version: str, wanted: str) -> bool:
+    """Whether `wanted` is the version or its first parts, as 1.34 is of v1.34.3+extra."""
+    parts, wanted_parts = (re.split(r"[.+-]", each.lstrip("vV")) for each in (version, wanted))
+    return not wanted or parts[: len(wanted_parts)] == wanted_parts
 
 
 class Build(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 from devenv.errors import Breakage
 from devenv.events import Emit
 from devenv.host import folders, locks
-from devenv.host.pins import PACKAGE_OF, PINS, UNBUILT
+from devenv.host.pins import PACKAGE_OF, PINS, UNBUILT, satisfies
 
 
 async def find(binary: str, version: str, emit: Emit) -> Path:
@@ -64,7 +64,7 @@ def _tools() -> Path:
 def _pinned(package: str, version: str) -> str:
     """The pinned version that `version` begins, or else `version` itself."""
     pinned = (build.version for build in PINS if build.package == package)
-    return next((v for v in pinned if not version or f"{v}.".startswith(f"{version}.")), version)
+    return next((v for v in pinned if satisfies(v, version)), version)
 
 
 def _is_whole(folder: Path, binary: str) -> bool:

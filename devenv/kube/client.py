@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import tenacity
 
-from devenv.kube.errors import ApiError, UnknownKind
+from devenv.kube.errors import ApiError, UnknownKind, is_throttled
 from devenv.kube.objects import Obj, name_of, namespace_of
-from devenv.kube.resources import Resource, api_path
+from devenv.kube.resources import PODS, Resource, api_path
 
 if TYPE_CHECKING:
     from devenv.kube.transport import Transport
@@ -39,18 +39,13 @@ async def connect(
         yield Client(transport)
 
 
-def _is_throttled(error: BaseException) -> bool:
-    """Flow control turns a request away before acting on it, so any verb may try again."""
-    return isinstance(error, ApiError) and error.status == 429 and "try again" in error.message
-
-
 class Client:
     def __init__(self, transport: "Transport") -> None:
         self.transport = transport
         self._resources: dict[tuple[str, str], Resource] = {}
 
     @tenacity.retry(
-        retry=tenacity.retry_if_exception(_is_throttled),
+        retry=tenacity.retry_if_exception(is_throttled),
         wait=tenacity.wait_random_exponential(0.2, max=2),
         stop=tenacity.stop_after_attempt(10),
         reraise=True,
@@ -63,6 +58,14 @@ class Client:
     async def request(self, method: str, path: str, **options: Any) -> Obj:
         answer: Obj = json.loads(await self.read(method, path, **options))
         return answer
+
+    async def version(self) -> str:
+        return str((await self.request("GET", "/version"))["gitVersion"])
+
+    async def pod_log(self, pod: Obj, container: str, lines: int) -> str:
+        path = PODS.path(name_of(pod), namespace_of(pod), "log")
+        log = await self.read("GET", path, params={"container": container, "tailLines": lines})
+        return log.decode(errors="replace")
 
     async def served(self, api_version: str) -> list[Resource]:
         """What one API version serves now. Asking for one alone, no broken API gets in the way."""

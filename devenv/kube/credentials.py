@@ -6,12 +6,14 @@ import ssl
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 
 from devenv.errors import Breakage
 from devenv.kube.objects import Obj
 
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 POD_SECRETS = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -19,7 +21,7 @@ POD_SECRETS = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 class Credentials:
     server: str
     tls: ssl.SSLContext
-    authorization: str | None
+    headers: list[tuple[str, str]]
     server_name: str | None = None
     proxy: str | None = None
 
@@ -33,7 +35,7 @@ async def load(kubeconfig: Path | None) -> Credentials:
         context = _named(config, "context", config["current-context"])
         user = _named(config, "user", context.get("user")) if context.get("user") else {}
         if user.keys() & {"exec", "auth-provider"}:
-            user = await _from_plugin(config, kubeconfig.parent)
+            user = user | await _from_plugin(config, kubeconfig.parent)
         return _credentials(_named(config, "cluster", context["cluster"]), user, kubeconfig.parent)
     except (OSError, ValueError, KeyError, TypeError) as error:
         source = kubeconfig or "the pod's credentials"
@@ -72,6 +74,8 @@ async def _from_plugin(config: Obj, folder: Path) -> Obj:
     except ConfigException as error:
         raise ValueError(error) from error
     token = issued.api_key.get("BearerToken", "").removeprefix("Bearer ")
+    if not (token or issued.cert_file):  # the library only logs a plugin's failure
+        raise ValueError("its credential plugin issued nothing; log in again")
     return {"token": token, "client-certificate": issued.cert_file, "client-key": issued.key_file}
 
 
@@ -93,10 +97,26 @@ def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
             file.flush()
             tls.load_cert_chain(file.name)
     token = user.get("token") or content(user, "tokenFile").decode().strip()
+    headers = [
+        ("Authorization", token and f"Bearer {token}"),
+        ("Impersonate-User", user.get("as", "")),
+        ("Impersonate-Uid", user.get("as-uid", "")),
+        *(("Impersonate-Group", group) for group in user.get("as-groups") or []),
+    ]
     return Credentials(
         cluster["server"].rstrip("/"),
         tls,
-        f"Bearer {token}" if token else None,
+        [(name, value) for name, value in headers if value],
         cluster.get("tls-server-name"),
-        cluster.get("proxy-url"),
+        cluster.get("proxy-url") or _proxy_for(cluster["server"]),
     )
+
+
+def _proxy_for(server: str) -> str | None:
+    address = urlsplit(server)
+    if address.hostname in (*LOOPBACK, os.environ.get("KUBERNETES_SERVICE_HOST")):
+        return None
+    import urllib.request
+
+    is_exempt = urllib.request.proxy_bypass(address.netloc)
+    return None if is_exempt else urllib.request.getproxies().get(address.scheme)

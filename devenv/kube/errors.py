@@ -19,3 +19,13 @@ class UnknownKind(Failure):
 
 class Unreachable(Breakage):
     """The server did not answer."""
+
+
+def is_throttled(error: BaseException) -> bool:
+    """Whether flow control, or a watch cache that is still filling, turned a request away.
+
+    The server has not acted on it, so any verb may try again. A disruption budget's 429 is a
+    refusal.
+    """
+    is_429 = isinstance(error, ApiError) and error.status == 429
+    return is_429 and any(words in str(error) for words in ("try again", "(re)initializing"))

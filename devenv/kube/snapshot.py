@@ -31,14 +31,19 @@ class ObjectChange(NamedTuple):
     fields: list[FieldChange]
 
 
-async def take(client: Client, key: bytes) -> Snapshot:
-    """Record every object that the client may read. See `quiet` for `key`."""
+async def take(client: Client, key: bytes, unread: dict[str, str] | None = None) -> Snapshot:
+    """Record every object that the client may read. See `quiet` for `key`.
+
+    A kind that cannot be listed is an error, unless there is an `unread` to note it in.
+    """
 
     async def read(resource: Resource) -> list[Obj]:
         try:
             return await client.items(resource)
         except ApiError as error:
-            if error.status not in (403, 404):  # not ours to see, or its CRD has just gone
+            if unread is not None:
+                unread[resource.kind] = error.message
+            elif error.status not in (403, 404):  # not ours to see, or its CRD has just gone
                 raise
             return []
 

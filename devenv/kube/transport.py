@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import aiohttp
 import anyio
@@ -19,7 +19,6 @@ from devenv.kube.objects import Obj
 JSON = "application/json"
 # The server ends an ordinary request after 60 s, and says why.
 REQUEST_SECONDS = 70
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
 # aiohttp refuses a line of twice this size, and a watch event is a line.
 BUFFER_BYTES = 4 * 2**20
 NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -32,7 +31,6 @@ async def open_transport(
     login = await credentials.load(kubeconfig)
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),  # watches hold connections; callers bound the rest
-        trust_env=bool(kubeconfig) and urlsplit(login.server).hostname not in LOOPBACK,  # proxies
         read_bufsize=BUFFER_BYTES,
     )
     try:
@@ -93,8 +91,7 @@ class Transport:
         return await self._session.request(
             method,
             login.server + path,
-            headers=headers
-            | ({"Authorization": login.authorization} if login.authorization else {}),
+            headers=[*headers.items(), *login.headers],
             data=data,
             ssl=login.tls,
             server_hostname=login.server_name,

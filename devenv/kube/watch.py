@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import anyio
 
 from devenv.kube.client import Client
-from devenv.kube.errors import ApiError, Unreachable
+from devenv.kube.errors import ApiError, Unreachable, is_throttled
 from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import Resource
 
@@ -86,13 +86,14 @@ class Mirror:
                         failures = 0
                         yield [change]
             except (ApiError, Unreachable) as error:
-                if isinstance(error, ApiError):
+                if isinstance(error, ApiError) and not is_throttled(error):
                     self._version = ""
                     if error.status == 410:
                         continue
-                if self._on_error is None:
+                if self._on_error:
+                    self._on_error(error)
+                elif not is_throttled(error):
                     raise
-                self._on_error(error)
                 failures += 1
                 await anyio.sleep(min(0.05 * 2 ** min(failures, 10), 2))
 

@@ -68,6 +68,8 @@ async def _targets(environment: Environment, selection: Selection, written: Obj)
         if not isinstance(dig(written, "metadata", key, default=""), str):
             raise BadInput(f"metadata.{key} must be text; quote it")
     is_shared = environment.provider.capabilities.shared  # where others' namespaces are off limits
+    if is_shared and not (selection.name or selection.labels):
+        raise BadInput(f"on an existing cluster, say which {selection}: give a name or labels")
     found = await environment.client.items(
         selection.resource,
         selection.namespace or ("default" if is_shared else ""),

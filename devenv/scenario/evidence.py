@@ -17,11 +17,11 @@ from devenv.host.workspace import Workspace
 from devenv.kube import snapshot
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
+from devenv.kube.redaction import Redactor
 from devenv.kube.resources import EVENTS, PODS, SECRETS
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import story
 from devenv.scenario.recording import Moment
-from devenv.scenario.redaction import Redactor
 from devenv.scenario.reports import html, markdown
 from devenv.scenario.results import Change, Result, TimelineEntry
 
@@ -57,7 +57,7 @@ async def save(result: Result, workspace: Workspace, redactor: Redactor, folder:
         helm = [workspace.bin / "helm", "version", "--template={{.Version}}"]
         result.versions["helm"] = await commands.output(helm)
         async with connect(workspace.kubeconfig) as client:
-            result.versions["kubernetes"] = (await client.request("GET", "/version"))["gitVersion"]
+            result.versions["kubernetes"] = await client.version()
             await _read_cluster(
                 client, redactor, files, has_logs=capabilities_of(cluster.provider).containers
             )
@@ -87,19 +87,18 @@ async def _read_cluster(
     for secret in await client.items(SECRETS):
         redactor.learn(secret)
     key = secrets.token_bytes()
-    objects = list((await snapshot.take(client, key)).values())
+    unread: dict[str, str] = {}  # as when the conversion webhook is what died
+    objects = list((await snapshot.take(client, key, unread)).values())
+    if unread:
+        files["unread.json"] = json.dumps(unread, indent=2)
     events = [snapshot.quiet(event, key) for event in await client.items(EVENTS)]
     for name, listed in (("objects.json", objects), ("events.json", events)):
         files[name] = json.dumps(redactor.value(listed), indent=1, ensure_ascii=False)
 
     async def read_logs(pod: Obj) -> None:
-        path = PODS.path(name_of(pod), namespace_of(pod), "log")
-        for container in containers_of(pod):
+        for container in (status["name"] for status in containers_of(pod)):
             with suppress(DevenvError):
-                params = {"container": container["name"], "tailLines": POD_LOG_LINES}
-                name = f"logs/pods/{namespace_of(pod)}/{name_of(pod)}.{container['name']}.log"
-                files[name] = (await client.read("GET", path, params=params)).decode(
-                    errors="replace"
-                )
+                name = f"logs/pods/{namespace_of(pod)}/{name_of(pod)}.{container}.log"
+                files[name] = await client.pod_log(pod, container, POD_LOG_LINES)
 
     await each(read_logs, [obj for obj in objects if has_logs and obj["kind"] == PODS.kind])

@@ -10,7 +10,8 @@ import anyio
 from devenv.concurrency import each
 from devenv.environment import down
 from devenv.environment.state import State
-from devenv.events import ignore
+from devenv.errors import DevenvError
+from devenv.events import Emit, Notice, ignore
 from devenv.host import locks
 from devenv.host.workspace import Workspace
 
@@ -31,12 +32,18 @@ def on_duty() -> Iterator[None]:
             shell.communicate(b"\n")
 
 
-async def sweep() -> None:
+async def sweep(emit: Emit) -> None:
     """Remove every temporary environment whose runner no longer holds its lock."""
-    unheld = [workspace for workspace in Workspace.all() if not locks.is_held(workspace.folder)]
-    abandoned = [workspace for workspace in unheld if State.load(workspace).is_temporary]
-    await each(lambda workspace: down.down(workspace, ignore), abandoned)
+
+    async def remove_if_abandoned(workspace: Workspace) -> None:
+        try:
+            if not locks.is_held(workspace.folder) and State.load(workspace).is_temporary:
+                await down.down(workspace, emit)
+        except DevenvError as error:  # an earlier run's trouble must not stop this one
+            emit(Notice(workspace.name, f"it was left behind, and is still there: {error.message}"))
+
+    await each(remove_if_abandoned, Workspace.all())
 
 
 if __name__ == "__main__":
-    anyio.run(sweep)
+    anyio.run(sweep, ignore)

@@ -1,10 +1,10 @@
-"""Finding fields in a pattern that its kind does not have.
+"""Finding what a pattern can never match: a field that its kind lacks, or a number for a text.
 
-With `count: 0`, null or `$not`, a misspelt field would make a check that cannot fail.
+With `count: 0`, null or `$not`, either would make a check that cannot fail.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from devenv.errors import BadInput
 from devenv.kube.client import Client
@@ -20,24 +20,36 @@ METADATA_FIELDS = (
     *("finalizers", "generateName", "generation", "labels", "managedFields", "name", "namespace"),
     *("ownerReferences", "resourceVersion", "uid"),
 )
+TEXT = {"type": "string"}
+METADATA = {
+    "properties": {name: Obj() for name in METADATA_FIELDS}
+    | dict.fromkeys(("name", "namespace"), TEXT)
+    | {name: {"additionalProperties": TEXT} for name in ("labels", "annotations")}
+}
+
+
+class Field(NamedTuple):
+    path: Path
+    is_unquoted: bool  # whether the pattern wants a number or a boolean there
 
 
 async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable[Obj]) -> None:
-    """Raises BadInput. The schema is large, so it is read only for fields that no object shows."""
-    doubtful = set(_paths(pattern)) - {("apiVersion",), ("kind",), ("metadata",)}
+    """Raises BadInput. The schema is large, so it is read only for what no object bears out."""
+    doubtful = {
+        field
+        for field in _fields(pattern)
+        if field.is_unquoted or not (field.path[0] == "metadata" and _is_metadata(field.path))
+    } - {Field(("apiVersion",), False), Field(("kind",), False)}
     for obj in seen:
-        doubtful = {path for path in doubtful if not _has(obj, path)}
-    doubtful = {p for p in doubtful if not (p[0] == "metadata" and p[1] in METADATA_FIELDS)}
+        doubtful = {field for field in doubtful if not _bears_out(obj, *field)}
     if not doubtful:
         return
     schema, definitions = await _schema(client, resource)
-    metadata: Obj = {"properties": {name: {} for name in METADATA_FIELDS}}
     if "properties" in schema:
-        schema = schema | {"properties": schema["properties"] | {"metadata": metadata}}
-    for path in sorted(doubtful):
-        inner = schema
+        schema = schema | {"properties": schema["properties"] | {"metadata": METADATA}}
+    for path, is_unquoted in sorted(doubtful):
+        inner = _resolved(schema, definitions)
         for depth, key in enumerate(path):
-            inner = _resolved(inner, definitions)
             fields = inner.get("properties")
             if fields and key in fields:
                 inner = fields[key]
@@ -46,26 +58,39 @@ async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable
                 raise BadInput(f"{resource.kind} has no field {dotted}; {suggestion(key, fields)}")
             else:
                 inner = dig(inner, "additionalProperties", default={})
+            inner = _resolved(inner, definitions)
+        if is_unquoted and inner.get("type") == "string":
+            raise BadInput(
+                f"{'.'.join(path)} of a {resource.kind} is text; put its value in quotes"
+            )
 
 
-def _paths(pattern: Any, path: Path = ()) -> Iterator[Path]:
+def _is_metadata(path: Path) -> bool:
+    return len(path) == 1 or path[1] in METADATA_FIELDS
+
+
+def _fields(pattern: Any, path: Path = ()) -> Iterator[Field]:
     if is_operation(pattern):
-        yield from _paths(pattern.get("$not"), path)
+        for operator in ("$not", "$exactly"):
+            yield from _fields(pattern.get(operator), path)
     elif isinstance(pattern, list):
         for item in pattern:
-            yield from _paths(item, path)
+            yield from _fields(item, path)
     elif isinstance(pattern, dict):
         for key, inner in pattern.items():
-            yield (*path, key)
-            yield from _paths(inner, (*path, key))
+            yield Field((*path, key), False)
+            yield from _fields(inner, (*path, key))
+    elif isinstance(pattern, int | float):
+        yield Field(path, True)
 
 
-def _has(value: Any, path: Path) -> bool:
-    if isinstance(value, list) and path:
-        return any(_has(item, path) for item in value)
-    return not path or (
-        isinstance(value, dict) and path[0] in value and _has(value[path[0]], path[1:])
-    )
+def _bears_out(value: Any, path: Path, is_unquoted: bool) -> bool:
+    if isinstance(value, list) and (path or is_unquoted):
+        return any(_bears_out(item, path, is_unquoted) for item in value)
+    if not path:
+        return not (is_unquoted and isinstance(value, str))
+    key, rest = path[0], path[1:]
+    return isinstance(value, dict) and key in value and _bears_out(value[key], rest, is_unquoted)
 
 
 def _resolved(schema: Any, definitions: Obj) -> Obj:

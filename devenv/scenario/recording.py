@@ -15,9 +15,9 @@ from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, Unreachable
 from devenv.kube.objects import Obj, Ref
-from devenv.kube.resources import CRDS, SECRETS, Resource
+from devenv.kube.redaction import Redactor
+from devenv.kube.resources import CRDS, Resource
 from devenv.kube.watch import Change, Mirror
-from devenv.scenario.redaction import Redactor
 
 # Kubernetes' own bookkeeping, which tells a reader nothing.
 UNTOLD = {
@@ -84,8 +84,7 @@ class Recorder:
         listed.set()
 
     def _note(self, resource: Resource, change: Change, is_news: bool) -> None:
-        if resource == SECRETS:
-            self._redactor.learn(change.latest)
+        self._redactor.learn(change.latest)
         if not is_news:
             return
         if resource == CRDS and change.after and crds.is_established(change.after):

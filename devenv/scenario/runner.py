@@ -12,12 +12,13 @@ import anyio
 from devenv.concurrency import each
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Downloaded, Downloading, Emit, Event, Notice, Working
+from devenv.host.pins import satisfies
+from devenv.kube.redaction import Redactor
 from devenv.providers.base import Capabilities
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import evidence, janitor
 from devenv.scenario.judging import Judge
 from devenv.scenario.recording import recording
-from devenv.scenario.redaction import Redactor
 from devenv.scenario.results import Judged, Result
 from devenv.scenario.session import Session
 from devenv.scenario.venue import Venue, temporary_venue
@@ -60,7 +61,7 @@ async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list
     runner = _Runner(queue, anyio.Semaphore(jobs, fast_acquire=True), settings, emit)
     lanes = jobs + start_fast  # the spare one starts the next cluster while the others play
     with janitor.on_duty():
-        await janitor.sweep()
+        await janitor.sweep(emit)
         await each(lambda _: runner.work(), range(lanes), limit=lanes)
     return results
 
@@ -76,9 +77,8 @@ class _Runner:
         while self.queue:
             played = [self.queue.popleft()]
             async with temporary_venue(partial(_note_on, played)) as venue:
-                is_reusable = self._successor(played[0]) is not None
-                await self._play(played[0], venue, is_reusable)
-                while is_reusable and (successor := self._successor(played[-1])):
+                await self._play(played[0], venue, self._successor(played[0]) is not None)
+                while venue.can_restore and (successor := self._successor(played[-1])):
                     self.queue.remove(successor)
                     self.emit(Working(successor.label, "restoring the cluster"))
                     if unproved := await venue.restore():
@@ -144,6 +144,12 @@ async def _judge(
 ) -> None:
     async with venue.running(blueprint, emit) as (environment, report):
         report.raise_first_error()
+        asked, found = blueprint.overrides.kubernetes_version, await environment.client.version()
+        if asked and not satisfies(found, asked):
+            raise BadInput(
+                f"--kubernetes-version {asked} was asked for, but the cluster runs {found}.",
+                "A node image, DEVENV_TOOLS or an existing cluster decides its own version.",
+            )
         script = result.scenario.script(environment.plan.variables)
         async with recording(environment.client, redactor) as recorder:
             judge = Judge(
@@ -166,6 +172,8 @@ def _relay(emit: Emit, label: str, event: Event) -> None:
     """Downloads keep their own rows. All else is the scenario's activity."""
     if isinstance(event, Downloading | Downloaded):
         emit(event)
+    elif isinstance(event, Notice):
+        emit(Notice(label, event.message))
     elif isinstance(event, Working):
         activity = ": ".join(filter(None, [event.subject, event.activity]))
         emit(Working(label, activity, is_fleeting=True))

@@ -129,7 +129,7 @@ class Session:
             )
         if deadline.cancelled_caught:
             raise Unmet(f"the command was still running after {seconds:g} s")
-        if code == 127 and not (step.fails or step.may_fail):
+        if code == 127:  # the shell's "not found" is no refusal
             raise BadInput(f"the command could not be run: {stderr.strip()}")
         if code:
             raise Failure(f"{stdout}{stderr}".strip() or f"the command exited with code {code}")

@@ -45,6 +45,10 @@ class Venue:
                 if for_reuse:
                     self._baseline = await reset.record(environment.client)
 
+    @property
+    def can_restore(self) -> bool:
+        return self._baseline is not None
+
     async def restore(self) -> str | None:
         """Make the cluster pristine again. Says why, if that cannot be proved."""
         assert self._baseline

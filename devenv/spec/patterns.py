@@ -19,6 +19,9 @@ def check_selection(selection: Obj) -> Obj:
             raise ValueError(f"give {key}, as in {{apiVersion: v1, kind: Pod}}")
     if not isinstance(selection.get("metadata", {}), dict):
         raise ValueError("metadata must be keys and values")
+    for key in ("name", "namespace"):  # as from an empty variable; it would select everything
+        if selection.get("metadata", {}).get(key, "given") in ("", None):
+            raise ValueError(f"metadata.{key} is empty; give one, or leave the key out")
     return selection
 
 
@@ -28,6 +31,8 @@ def check_only_selects(selection: Obj) -> Obj:
     extra |= selection.get("metadata", {}).keys() - {"name", "namespace", "labels"}
     if extra:
         raise ValueError(f"delete selects by name, namespace and labels, not by {min(extra)}")
+    if not selection.get("metadata", {}).get("labels", "given"):
+        raise ValueError("metadata.labels is empty; give some, or leave the key out")
     return selection
 
 

@@ -24,6 +24,7 @@ CHECK = {"expect": NODE}
         (scenario("s", {"expect": NODE | {"spec": {"$gt": 1}}}), r"did you mean '\$gte'"),
         (scenario("s", {"expect": NODE | {"spec": {"$regex": "("}}}), "regular expression"),
         (scenario("s", CHECK, {"delete": NODE | {"spec": {"a": 1}}}), "not by spec"),
+        (scenario("s", CHECK, {"delete": config_map("${x}")}, vars={"x": ""}), "name is empty"),
         (scenario("s", CHECK | {"within": "2h"}), "at most 1h"),
         (scenario("s", reproduced=[CHECK]), "both reproduced and fixed"),
         (scenario("s", reproduced=[CHECK], fixed=[]), "each take checks"),

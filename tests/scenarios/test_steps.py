@@ -5,9 +5,9 @@ import pytest
 from devenv.concurrency import background
 from devenv.errors import BadInput, Failure
 from devenv.events import ignore
+from devenv.kube.redaction import Redactor
 from devenv.scenario.judging import Judge
 from devenv.scenario.recording import recording
-from devenv.scenario.redaction import Redactor
 from devenv.scenario.results import Result
 from devenv.scenario.session import Session
 from devenv.scenario.venue import temporary_venue
@@ -67,6 +67,8 @@ async def test_a_misspelt_kind_or_field_is_an_error_even_with_count_zero(perform
         (NODE | {"kind": "Nodes"}, "Did you mean Node"),
         (NODE | {"spec": {"tains": [{"key": "a"}]}}, "no field spec.tains; did you mean 'taints'"),
         (NODE | {"spec": {"taints": [{"efect": "a"}]}}, "no field spec.taints.efect"),
+        (NODE | {"status": {"conditions": [{"status": False}]}}, "status of a Node is text"),
+        (NODE | {"metadata": {"labels": {"tier": 1}}}, "tier of a Node is text"),
         (NODE | {"metadata": {"label": {"a": "b"}}}, "did you mean 'labels'"),
     ):
         with pytest.raises(BadInput, match=message):
@@ -145,6 +147,8 @@ async def test_commands_get_variables_as_text_and_stop_at_the_first_failure(
     for step in ({"run": "false\ntrue"}, {"run": "echo a", "stdout": "b"}):
         with pytest.raises(Failure):
             await perform(**step)
+    with pytest.raises(BadInput, match="could not be run"):
+        await perform(run="kubctl get pod x", fails="not found")
     with pytest.raises(Failure, match="still running"):
         await perform(run="sleep 60", within=0.1, mayFail="x")
 
