@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment.staging import defined_kinds
 from devenv.kube import snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
@@ -124,7 +125,9 @@ async def _disarm(client: Client, baseline: Baseline) -> None:
 async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
     added = baseline.additions(live)
     namespaces = [obj for obj in added if obj["kind"] == NAMESPACES.kind]
-    crds = [obj for obj in added if obj["kind"] == CRDS.kind]
+    # A CRD that finds an object of its own as it is deleted looks again only five seconds later.
+    in_use = {(ref.group, ref.kind) for ref in live}
+    crds = [o for o in added if o["kind"] == CRDS.kind and not in_use & defined_kinds([o]).keys()]
     contents = [obj for obj in added if obj["kind"] not in (NAMESPACES.kind, CRDS.kind, "Event")]
     for kinds in STAGES:
         await _delete(client, [obj for obj in contents if obj["kind"] in kinds])
