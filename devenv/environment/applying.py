@@ -8,7 +8,6 @@ import anyio
 from devenv.concurrency import each
 from devenv.environment import inventory, ownership
 from devenv.environment.job import Job
-from devenv.environment.redacting import redacted
 from devenv.environment.retrying import patiently
 from devenv.environment.staging import defined_kinds, stage
 from devenv.environment.stand_in import refusals
@@ -19,6 +18,7 @@ from devenv.host.digests import digest
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, dig, is_terminating, name_of, namespace_of
+from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS
 from devenv.kube.watch import Mirror, wait_until
 
@@ -124,7 +124,8 @@ class Applier:
                 is_hopeless=lambda reason: refusals.cure(job, reason),
             )
         except ApiError as error:
-            raise Failure(f"{tracked}: {redacted(error.message, [obj])}", _cure(error)) from None
+            message = Redactor([obj]).text(error.message)  # servers and webhooks quote values
+            raise Failure(f"{tracked}: {message}", _cure(error)) from None
         inventory.confirm(job, tracked, stored)
         self.changed |= _version(stored) != _version(live)
 

@@ -70,6 +70,7 @@ async def _retire(environment: Environment, name: str) -> None:
         await environment.tools_found.wait()
         if data := await helm.uninstall(environment, record):
             note(f"kept the release {release}, which has left the file, but whose {data}; {CURE}")
+            records[f"release {release}"] = records.pop(name)  # the name may get a new release
             return
         note(f"uninstalled the release {release}")
     record.leftovers, record.objects, record.digest = record.leftovers + record.objects, [], ""

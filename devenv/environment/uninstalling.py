@@ -36,8 +36,10 @@ async def uninstall(provider: Provider, state: State) -> None:
     emit(Working(CLUSTER, "removing what this environment created"))
     try:
         async with connect(workspace.kubeconfig) as environment.client:
-            await _uninstall(environment)
-            await hand_back_all(workspace, environment.client)
+            try:
+                await _uninstall(environment)
+            finally:  # the stand-ins are about to stop either way
+                await hand_back_all(workspace, environment.client)
     except (Breakage, ApiError) as error:
         raise Breakage(
             f"cannot remove what {workspace.name} created: {error.message}",

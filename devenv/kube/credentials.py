@@ -99,6 +99,8 @@ def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
     token = user.get("token") or content(user, "tokenFile").decode().strip()
     headers = [
         ("Authorization", token and f"Bearer {token}"),
+        # On loopback, compressing a large list takes longer than sending it.
+        ("Accept-Encoding", "identity" if urlsplit(cluster["server"]).hostname in LOOPBACK else ""),
         ("Impersonate-User", user.get("as", "")),
         ("Impersonate-Uid", user.get("as-uid", "")),
         *(("Impersonate-Group", group) for group in user.get("as-groups") or []),

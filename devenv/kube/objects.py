@@ -1,9 +1,12 @@
 """Reading Kubernetes objects, which are plain dicts throughout."""
 
+import json
+import re
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 Obj = dict[str, Any]
+NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 class Ref(NamedTuple):
@@ -65,6 +68,15 @@ def holds(obj: Obj, kind: str) -> bool:
 def label_query(labels: dict[str, str]) -> str:
     """Labels as a `labelSelector` parameter."""
     return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def to_json(value: Any) -> bytes:
+    """JSON that is also YAML, as which Helm and a server-side apply read it.
+
+    YAML has no surrogate pairs, so emoji stay unescaped. It takes no raw control or line break.
+    """
+    text = json.dumps(value, ensure_ascii=False)
+    return NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def timestamp() -> str:

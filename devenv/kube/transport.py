@@ -1,7 +1,6 @@
 """Authenticated HTTP to one API server."""
 
 import json
-import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,14 +13,13 @@ import anyio
 
 from devenv.kube import credentials
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj
+from devenv.kube.objects import Obj, to_json
 
 JSON = "application/json"
 # The server ends an ordinary request after 60 s, and says why.
 REQUEST_SECONDS = 70
 # aiohttp refuses a line of twice this size, and a watch event is a line.
 BUFFER_BYTES = 4 * 2**20
-NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
 @asynccontextmanager
@@ -63,7 +61,7 @@ class Transport:
         if query := urlencode({key: value for key, value in (params or {}).items() if value}):
             path = f"{path}?{query}"
         headers = {"Content-Type": content_type, "Accept": accept}
-        data = None if body is None else _encode(body)
+        data = None if body is None else to_json(body)
         try:
             response = await self._send(method, path, headers, data, seconds)
             if response.status == 401:  # a pod's or a plugin's token has expired
@@ -98,15 +96,6 @@ class Transport:
             proxy=login.proxy,
             timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
         )
-
-
-def _encode(body: Any) -> bytes:
-    """JSON that is also YAML, as which the server reads an apply.
-
-    YAML has no surrogate pairs, so emoji stay unescaped. It takes no raw control or line break.
-    """
-    text = json.dumps(body, ensure_ascii=False)
-    return NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:

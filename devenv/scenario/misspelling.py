@@ -60,9 +60,7 @@ async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable
                 inner = dig(inner, "additionalProperties", default={})
             inner = _resolved(inner, definitions)
         if is_unquoted and inner.get("type") == "string":
-            raise BadInput(
-                f"{'.'.join(path)} of a {resource.kind} is text; put its value in quotes"
-            )
+            raise BadInput(f"{'.'.join(path)} of a {resource.kind} is text; quote its value")
 
 
 def _is_metadata(path: Path) -> bool:

@@ -103,8 +103,8 @@ def test_edits_and_deletions_are_undone(charts, site):
 def test_a_release_moves_from_helm_3_to_4(site):
     Charts(site, "3").write(templates=[SETTINGS])
     for version in ("3", "4"):
-        Charts(site, version).install(values={"by": version})
-    assert Charts(site, "4").values_of("chart") == {"by": "4"}
+        Charts(site, version).install(values={"by": f"{version} 🎉"})
+    assert Charts(site, "4").values_of("chart") == {"by": "4 🎉"}
 
 
 def test_the_crds_of_a_chart_wherever_it_keeps_them(charts, site):

@@ -1,8 +1,8 @@
 """The `process` component."""
 
 import os
-import re
 import shutil
+from urllib.parse import urlsplit
 
 from devenv.environment.components import probes
 from devenv.environment.job import Installed, Job
@@ -111,13 +111,16 @@ def _check_program(job: Job, program: str, environ: dict[str, str]) -> None:
 
 
 def _check_ports(job: Job, process: Process) -> None:
-    """Of the chosen ports, those of its probe and its webhooks are the process's own to bind."""
-    own = f"{process.ready} {process.webhook_port}"
-    for name, port in job.environment.state.ports.items():
-        if re.search(rf"\b{port}\b", own) and not ports.is_free(port):
-            raise PortTaken(name, port)
-    if process.webhook_port and not ports.is_free(process.webhook_port):
+    """The ports of its probe and its webhooks must be free, or another program would answer."""
+    ready = process.ready
+    probed = urlsplit(ready.http or "") if ready else None
+    is_local = probed and probed.hostname in ("127.0.0.1", "localhost")
+    own = (process.webhook_port, ready and ready.tcp, probed.port if probed and is_local else None)
+    chosen = {port: name for name, port in job.environment.state.ports.items()}
+    for port in (port for port in own if port and not ports.is_free(port)):
+        if port in chosen:
+            raise PortTaken(chosen[port], port)
         raise Failure(
-            f"another program is using port {process.webhook_port}, the webhookPort.",
-            'End that program, or let devenv choose with "${port.webhook}".',
+            f"another program is using port {port}, which {job.component.name} needs.",
+            'End that program, or let devenv choose a port with "${port.NAME}".',
         )

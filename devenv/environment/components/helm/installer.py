@@ -14,13 +14,13 @@ from devenv.environment.components.helm.release import Release
 from devenv.environment.components.helm.review import Review
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
-from devenv.environment.redacting import redacted
 from devenv.environment.rewriting import Rewriter
 from devenv.environment.state import Record
 from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
-from devenv.kube.objects import Obj, dig, labels_of, name_of
+from devenv.kube.objects import Obj, dig, labels_of, name_of, to_json
+from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS
 from devenv.spec import environment as spec
 from devenv.spec.documents import read_file
@@ -97,7 +97,7 @@ class _Installer:
             return Installed(changed=False, brought=self._brought)
 
         record.digest = ""
-        inline = write_private(self._helm.folder / "values", json.dumps(values))
+        inline = write_private(self._helm.folder / "values", to_json(values))
         options = [f"--values={file}" for file in (*self._spec.values_files, inline)]
         ready = await chart.complete(self._helm, source)
         prepared = await self._prepare(ready, options)
@@ -128,7 +128,7 @@ class _Installer:
     async def _prepare(self, ready: Path, options: list[str]) -> Applier:
         """Apply the namespace and the chart's `crds/` as manifests are: guarded, and upgraded."""
         job = self._job
-        version = (await job.client.request("GET", "/version"))["gitVersion"]
+        version = await job.client.version()
         texts = await chart_crds.read(self._helm, ready, [*options, f"--kube-version={version}"])
         crds = [obj for text in texts for obj in objects_in(text.content, text.origin, job.note)]
         name = self._release.namespace
@@ -161,7 +161,7 @@ class _Installer:
                 review=review.of,
             )
         except Failure as error:
-            raise Failure(redacted(error.message, review.objects), error.cure) from None
+            raise Failure(Redactor(review.objects).text(error.message), error.cure) from None
         job.crds.is_outdated = True
         # A CRD that is a hook bears no mark of its release.
         hooks = json.loads(told).get("hooks") or []

@@ -1,6 +1,5 @@
 """What happens between Helm's rendering and its applying: the same as for plain manifests."""
 
-import json
 import re
 
 from devenv.concurrency import each
@@ -12,7 +11,7 @@ from devenv.environment.rewriting import Rewriter
 from devenv.environment.stand_in.making_way import without_needless
 from devenv.environment.state import Tracked
 from devenv.kube.errors import UnknownKind
-from devenv.kube.objects import Obj, annotations_of, name_of, namespace_of
+from devenv.kube.objects import Obj, annotations_of, name_of, namespace_of, to_json
 from devenv.spec.manifests import objects_in
 
 MANAGER = "helm"
@@ -55,7 +54,7 @@ class Review:
         output: list[bytes] = []
         for text, document in zip(texts, documents, strict=True):
             after = [next(rewritten) for obj in document if obj in objects]
-            output += [text] if after == document else [json.dumps(obj).encode() for obj in after]
+            output += [text] if after == document else [to_json(obj) for obj in after]
         return b"\n---\n".join(text.removesuffix(b"\n") for text in output) + b"\n"
 
     async def restore_custom_resources(self) -> None:
