@@ -137,7 +137,7 @@ def _is_scenario(file: Path) -> bool:
     from devenv.spec import documents
 
     try:
-        values = [document.value for document in documents.parse(content, "", lambda _: None)]
+        values = [document.value for document in documents.parse(content, "")]
     except BadInput:
         return is_scenario(content)  # a broken scenario is reported, not passed over
     # Another file may quote a scenario, as a ConfigMap or a workflow does.

@@ -39,8 +39,9 @@ def status(file: Path | None, name: str | None, as_json: bool, everything: bool)
         output.as_json(found[0].to_json() if found else absent)
     elif not found:
         output.result("Nothing is up. `devenv up` starts an environment.")
-    for each in found if not as_json else []:
-        _show_status(each)
+    else:
+        for each in found:
+            _show_status(each)
     return 0 if everything or (found and found[0].is_healthy) else 1
 
 

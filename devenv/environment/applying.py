@@ -17,10 +17,10 @@ from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj, dig, is_terminating, name_of, namespace_of
+from devenv.kube.objects import Obj, dig, is_terminating, namespace_of
 from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS
-from devenv.kube.watch import Mirror, wait_until
+from devenv.kube.watch import wait_gone
 
 Rewrite = Callable[[list[Obj]], list[Obj]]
 CRD_DELETION_SECONDS = 5  # after which the CRD wait says what holds it back
@@ -136,8 +136,7 @@ class Applier:
         job.crds.is_outdated |= is_crd
         resource = await job.client.resource_of(live)
         with anyio.move_on_after(CRD_DELETION_SECONDS if is_crd else job.timeout):
-            mirror = Mirror(job.client, resource, tracked.namespace, name=name_of(live))
-            await wait_until(mirror, lambda objects: not objects)
+            await wait_gone(job.client, resource, tracked.name, tracked.namespace)
             return True
         if not is_crd:
             finalizers = ", ".join(dig(live, "metadata", "finalizers", default=["its contents"]))

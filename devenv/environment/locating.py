@@ -12,15 +12,12 @@ from devenv.errors import BadInput
 from devenv.host import folders
 from devenv.host.workspace import Workspace
 
-FILE_NAME = "devenv.yaml"
-
 
 def environment_file(chosen: Path | None) -> Path:
     """The chosen file, else the nearest upward, else the bundled one."""
     if chosen:
-        return (chosen / FILE_NAME if chosen.is_dir() else chosen).resolve()
-    nearby = (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents))
-    return next(filter(Path.is_file, nearby), folders.bundled() / FILE_NAME).resolve()
+        return (chosen / folders.ENVIRONMENT_FILE if chosen.is_dir() else chosen).resolve()
+    return folders.nearest_environment(Path.cwd())
 
 
 def workspace_for(file: Path, declared_name: str, name: str | None) -> Workspace:
@@ -80,7 +77,7 @@ def _is_another_checkouts(state: State, file: Path) -> bool:
 def _declared_name(file: Path) -> str:
     from devenv.spec import documents  # commands that find their state never pay for YAML
 
-    name = documents.parse_own(documents.read_file(file), documents.shown(file)).value.get("name")
+    name = documents.read_own(file).value.get("name")
     return str(name) if isinstance(name, str) else ""
 
 

@@ -7,7 +7,6 @@ from functools import partial
 import anyio
 
 from devenv.concurrency import each, task_group
-from devenv.environment.checks import rollout
 from devenv.environment.pruning import find
 from devenv.environment.state import Record, State
 from devenv.errors import BadInput
@@ -60,9 +59,7 @@ async def _read_pods(workspace: Workspace, record: Record, follow: bool, show: S
     async with connect(workspace.kubeconfig) as client:
         readers = []
         for tracked in record.objects:
-            if (tracked.api_version, tracked.kind) in rollout.KINDS and (
-                workload := await find(client, tracked)
-            ):
+            if tracked.is_workload and (workload := await find(client, tracked)):
                 labels = label_query(labels_of(dig(workload, "spec", "template")))
                 readers += [
                     partial(_read_container, client, pod, container["name"], follow, show)

@@ -15,13 +15,12 @@ from devenv.kube.client import Client
 from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of
+from devenv.kube.objects import FURNITURE, Obj, Ref, dig, is_terminating, name_of
 from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, Resource
-from devenv.kube.watch import Mirror, wait_until
+from devenv.kube.watch import wait_gone
 
 HOLDERS = (CRDS.kind, NAMESPACES.kind, CLAIMS.kind, "PersistentVolume")
-# What Kubernetes puts in a namespace unasked, and what controllers leave there.
-FURNITURE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+# What controllers leave in a namespace.
 LITTER = {"Endpoints", "EndpointSlice", "Event", "Lease", "PodMetrics"}
 CRD_DELETION_SECONDS = 10
 
@@ -49,7 +48,7 @@ async def prune(environment: Environment, unwanted: Collection[Tracked]) -> Prun
             pruned.deleted.append(tracked)
             if resource == CRDS:  # until it has gone, no other CRD can have its names
                 with anyio.move_on_after(CRD_DELETION_SECONDS):
-                    await wait_until(Mirror(client, CRDS, name=tracked.name), lambda crds: not crds)
+                    await wait_gone(client, CRDS, tracked.name)
         created.pop(tracked.key, None)
 
     ours = [tracked for tracked in unwanted if tracked.key in created and not tracked.keep]

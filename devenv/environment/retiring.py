@@ -7,7 +7,7 @@ from dataclasses import replace
 from devenv.environment import inventory, pruning
 from devenv.environment.components import manifests
 from devenv.environment.components.helm import installer as helm
-from devenv.environment.components.process import daemon_of, stop_process
+from devenv.environment.components.process import stop_process
 from devenv.environment.environment import Environment
 from devenv.environment.state import Record, Tracked
 from devenv.errors import DevenvError
@@ -29,7 +29,7 @@ async def retire_components(environment: Environment) -> None:
         is_replaced = name not in declared or declared[name].kind != record.kind
         if record.kind == "process" and (is_replaced or name not in enabled):
             await stop_process(environment.workspace, name)
-            shutil.rmtree(daemon_of(environment.workspace, name).folder, ignore_errors=True)
+            shutil.rmtree(environment.workspace.process(name).folder, ignore_errors=True)
             del records[name]
         elif (heir := releases.get(record.release, name)) != name and heir not in records:
             records[heir] = records.pop(name)  # the component was renamed, and not its release
@@ -88,7 +88,7 @@ async def _unwanted(environment: Environment, leftovers: list[Tracked]) -> list[
         if component.helm:
             wanted.add(Tracked("v1", "Namespace", "", component.helm.namespace).key)
         texts = await manifests.read(environment, component) if component.manifests else []
-        for tracked in map(inventory.track, await manifests.parse(texts, lambda warning: None)):
+        for tracked in map(inventory.track, await manifests.parse(texts)):
             # Its kind may not be served yet, so it is wanted under both scopes.
             scopes = ("", tracked.namespace or component.namespace or "default")
             wanted.update(replace(tracked, namespace=scope).key for scope in scopes)

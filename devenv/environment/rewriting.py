@@ -8,6 +8,7 @@ from typing import Any
 from devenv.environment.job import Job
 from devenv.environment.stand_in.making_way import StandIns
 from devenv.kube.objects import Obj, labels_of
+from devenv.spec.ordering import ancestors
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Rewriter:
     @classmethod
     def of(cls, job: Job) -> "Rewriter":
         environment = job.environment
-        waits_for = _ancestors(job.component.name, environment.plan.prerequisites)
+        waits = environment.plan.prerequisites  # a scenario's install is not there, and follows all
+        waits_for = ancestors(waits, waits.get(job.component.name, waits))
         built = {
             c.image.name for c in environment.plan.components if c.image and c.name in waits_for
         }
@@ -61,13 +63,3 @@ def _containers(value: Any) -> Iterator[Obj]:
                 )
             else:
                 yield from _containers(item)
-
-
-def _ancestors(name: str, prerequisites: dict[str, list[str]]) -> set[str]:
-    found: set[str] = set()
-    unvisited = list(prerequisites.get(name, prerequisites))  # a scenario's install follows all
-    while unvisited:
-        if (other := unvisited.pop()) not in found:
-            found.add(other)
-            unvisited += prerequisites[other]
-    return found

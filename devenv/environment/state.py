@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from devenv.environment.checks import rollout
 from devenv.errors import Breakage
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
@@ -29,6 +30,14 @@ class Tracked:
     def key(self) -> str:
         group = self.api_version.rpartition("/")[0]
         return f"{group}/{self.kind}/{self.namespace}/{self.name}"
+
+    @property
+    def is_workload(self) -> bool:
+        return (self.api_version, self.kind) in rollout.KINDS
+
+    @property
+    def keeps_running(self) -> bool:
+        return self.is_workload and self.kind != "Job"
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"

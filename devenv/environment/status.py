@@ -57,7 +57,7 @@ def status(workspace: Workspace) -> Status:
     readiness = _Query(workspace, "/readyz")
     paths = {_list_path(w) for record in state.components.values() for w in _workloads(record)}
     workloads = {path: _Query(workspace, path) for path in paths}
-    servers = [_of_daemon(d) for d in workspace.daemons() if d.folder.parent == workspace.servers]
+    servers = map(_of_daemon, workspace.server_daemons())
     is_ready, answer = readiness.answer()
     api = Health("api", "ready") if is_ready else Health("api", "failed", answer)
     live = {path: query.answer() for path, query in workloads.items()}
@@ -92,9 +92,7 @@ class _Query:
 
 
 def _workloads(record: Record) -> list[Tracked]:
-    """Those that keep running, as a Job does not."""
-    kinds = rollout.KINDS - {("batch/v1", "Job")}
-    return [each for each in record.objects if (each.api_version, each.kind) in kinds]
+    return [tracked for tracked in record.objects if tracked.keeps_running]
 
 
 def _list_path(workload: Tracked) -> str:
@@ -111,7 +109,7 @@ def _of_component(
     workspace: Workspace, name: str, record: Record, items: dict[str, Any] | None
 ) -> Health:
     state = "ready" if record.state == "unchanged" else record.state
-    daemon = Daemon(workspace.processes / name)
+    daemon = workspace.process(name)
     if record.kind == "process" and daemon.folder.exists():
         return Health(name, state, "running") if daemon.is_running() else _of_daemon(daemon)
     if items is None:

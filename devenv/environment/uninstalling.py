@@ -18,7 +18,7 @@ from devenv.kube.client import Client, connect
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import dig, name_of
 from devenv.kube.resources import CRDS, NAMESPACES, SECRETS
-from devenv.kube.watch import Mirror, wait_until
+from devenv.kube.watch import wait_gone
 from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Cluster, CrdWait
@@ -86,8 +86,7 @@ async def _forget_release(client: Client, release: str) -> None:
 async def _wait_gone(client: Client, deleted: Collection[Tracked]) -> None:
     async def wait(tracked: Tracked) -> None:
         resource = await client.resource(tracked.api_version, tracked.kind)
-        mirror = Mirror(client, resource, tracked.namespace, name=tracked.name)
-        await wait_until(mirror, lambda objects: not objects)
+        await wait_gone(client, resource, tracked.name, tracked.namespace)
 
     with anyio.move_on_after(FINALIZER_SECONDS):
         await each(wait, deleted)

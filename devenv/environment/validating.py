@@ -146,4 +146,4 @@ class _Check:
 
 
 def _parse(file: Path) -> None:
-    documents.parse(documents.read_file(file), shown(file), lambda warning: None)
+    documents.parse(documents.read_file(file), shown(file))

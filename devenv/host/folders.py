@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+ENVIRONMENT_FILE = "devenv.yaml"
+
 
 def home() -> Path:
     """The state of environments."""
@@ -18,6 +20,12 @@ def bundled() -> Path:
     """The bundled environment and scenarios: inside the wheel, or at the top of a checkout."""
     package = Path(__file__).resolve().parent.parent
     return package / "bundled" if (package / "bundled").is_dir() else package.parent
+
+
+def nearest_environment(start: Path) -> Path:
+    """The nearest devenv.yaml from a folder upward, else the bundled one."""
+    nearby = (folder / ENVIRONMENT_FILE for folder in (start, *start.parents))
+    return next(filter(Path.is_file, nearby), bundled() / ENVIRONMENT_FILE).resolve()
 
 
 def write_private(path: Path, content: str | bytes) -> Path:

@@ -62,9 +62,17 @@ class Workspace:
         """The user's own is by host and port, which a later cluster may reuse."""
         return self.folder / "kubectl-cache"
 
+    def server(self, name: str) -> Daemon:
+        return Daemon(self.servers / name)
+
+    def process(self, name: str) -> Daemon:
+        return Daemon(self.processes / name)
+
+    def server_daemons(self) -> list[Daemon]:
+        return [*map(Daemon, sorted(self.servers.glob("*/")))]
+
     def daemons(self) -> list[Daemon]:
-        found = [*sorted(self.servers.glob("*/")), *sorted(self.processes.glob("*/"))]
-        return [Daemon(folder) for folder in found]
+        return [*self.server_daemons(), *map(Daemon, sorted(self.processes.glob("*/")))]
 
     def environ(self) -> dict[str, str]:
         """The environment variables of a command that works on this cluster."""

@@ -132,13 +132,11 @@ class Client:
         path = await self._path_of(obj, subresource)
         return await self.request("PUT", path, params={"dryRun": dry_run and "All"}, body=obj)
 
-    async def apply(
-        self, obj: Obj, manager: str, *, subresource: str = "", dry_run: bool = False
-    ) -> Obj:
+    async def apply(self, obj: Obj, manager: str, *, dry_run: bool = False) -> Obj:
         """Server-side apply, taking over any field that another manager set differently."""
         return await self.request(
             "PATCH",
-            await self._path_of(obj, subresource),
+            await self._path_of(obj, ""),
             params={"fieldManager": manager, "force": "true", "dryRun": dry_run and "All"},
             body=obj,
             content_type="application/apply-patch+yaml",

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 Obj = dict[str, Any]
+# What Kubernetes puts in every namespace unasked, by kind and name.
+FURNITURE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
@@ -68,6 +70,12 @@ def holds(obj: Obj, kind: str) -> bool:
 def label_query(labels: dict[str, str]) -> str:
     """Labels as a `labelSelector` parameter."""
     return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def taint_text(taint: Obj) -> str:
+    """As `kubectl taint` takes it."""
+    value = f"={taint['value']}" if taint.get("value") else ""
+    return f"{taint['key']}{value}:{taint['effect']}"
 
 
 def to_json(value: Any) -> bytes:

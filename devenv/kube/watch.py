@@ -138,3 +138,7 @@ async def wait_until(mirror: Mirror, is_done: Callable[[dict[Key, Obj]], object]
         async for _ in mirror:
             if is_done(mirror.objects):
                 return
+
+
+async def wait_gone(client: Client, resource: Resource, name: str, namespace: str = "") -> None:
+    await wait_until(Mirror(client, resource, namespace, name=name), lambda objects: not objects)

@@ -172,7 +172,7 @@ def _staleness(workspace: Workspace) -> str:
         return "has lost its state"
     if not Path(state.file).exists():
         return f"belongs to {state.file}, which is gone"
-    servers = [each for each in workspace.daemons() if each.folder.parent == workspace.servers]
+    servers = workspace.server_daemons()
     if servers and not all(server.is_running() for server in servers):
         return f"of {state.file} has stopped; `devenv up` resumes it"
     return ""

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from devenv.environment.locating import FILE_NAME
 from devenv.errors import BadInput
 from devenv.events import Emit, Notice
+from devenv.host.folders import ENVIRONMENT_FILE
 from devenv.onboarding import doctor
 from devenv.onboarding.proposal import Proposal, propose
 from devenv.onboarding.survey import Survey, slug, survey
@@ -32,9 +32,9 @@ class Outcome:
 
 
 async def init(folder: Path, name: str | None, provider: str | None, emit: Emit) -> Outcome:
-    if (folder / FILE_NAME).exists() or (folder / FILE_NAME).is_symlink():
+    if (folder / ENVIRONMENT_FILE).exists() or (folder / ENVIRONMENT_FILE).is_symlink():
         raise BadInput(
-            f"there is a {FILE_NAME} here already, and nothing was written.",
+            f"there is a {ENVIRONMENT_FILE} here already, and nothing was written.",
             "Run `devenv up`, or move the file away to start afresh.",
         )
     name = name or slug(folder.name)
@@ -46,7 +46,7 @@ async def init(folder: Path, name: str | None, provider: str | None, emit: Emit)
         emit(Notice("init", warning))
     components = [component["name"] for _, component in proposal.components]
     outcome = Outcome(name, proposal.provider, proposal.reason, components, [], [])
-    texts = {SCENARIO: _scenario(proposal), FILE_NAME: _environment(name, found, proposal)}
+    texts = {SCENARIO: _scenario(proposal), ENVIRONMENT_FILE: _environment(name, found, proposal)}
     (folder / SCENARIO).parent.mkdir(exist_ok=True)
     for path, text in reversed(texts.items()):
         try:
@@ -82,7 +82,7 @@ def _scenario(proposal: Proposal) -> str:
     return (
         "# `devenv run` plays this on a cluster of its own. Add steps that apply your resources.\n"
         "apiVersion: devenv/v1\nkind: Scenario\nname: smoke\n"
-        f"description: The environment comes up.\nenvironment: ../{FILE_NAME}\nsteps:\n"
+        f"description: The environment comes up.\nenvironment: ../{ENVIRONMENT_FILE}\nsteps:\n"
     ) + _yaml([{"expect": expected} for expected in proposal.expectations], 2)
 
 

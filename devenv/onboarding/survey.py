@@ -36,7 +36,6 @@ class Package:
 @dataclass
 class Survey:
     folder: Path
-    is_kubebuilder: bool = False
     packages: list[Package] = field(default_factory=list)
     kind_config: Path | None = None
     dockerfile: Path | None = None
@@ -62,7 +61,7 @@ async def survey(folder: Path, name: str, emit: Emit) -> Survey:
 
     reader = _Reader(folder, emit)
     if _is_kustomization(default := folder / "config" / "default"):
-        found.is_kubebuilder, found.packages = True, [await reader.kustomization(default)]
+        found.packages = [await reader.kustomization(default)]
         return found
     charts = _outermost([file.parent for file in yamls if file.name == "Chart.yaml"])
     yamls = [file for file in yamls if not {*charts} & {*file.parents}]
@@ -103,7 +102,7 @@ class _Reader:
     async def _rendered(self, path: Path, command: list[object]) -> list[Obj]:
         try:
             text = await commands.output(command)
-            return objects_in(text.encode(), documents.shown(path), lambda warning: None)
+            return objects_in(text.encode(), documents.shown(path))
         except DevenvError as error:
             where = path.relative_to(self.folder)
             self.emit(Notice("init", f"{where} has to be mended before `devenv up`: {error}"))
@@ -120,7 +119,7 @@ def _plain(files: list[Path]) -> list[Package]:
     packages = []
     for file in files:
         try:
-            objects = objects_in(documents.read_file(file), str(file), lambda warning: None)
+            objects = objects_in(documents.read_file(file), str(file))
         except DevenvError:
             continue  # YAML of some other sort
         is_template = "{{" in json.dumps([obj["metadata"] for obj in objects])

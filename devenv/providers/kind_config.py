@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from devenv.errors import BadInput
+from devenv.host.pins import satisfies
 from devenv.kube.objects import Obj, dig
 from devenv.providers.topology import Node, Topology, parse_taint
 from devenv.spec import documents
@@ -78,7 +79,7 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
     nodes = []
     for node in config.nodes:
         version = re.search(r"kindest/node:v(\d+\.\d+)\.", node.image or "")
-        if version and not f"{kubernetes_version}.".startswith(f"{version[1]}."):
+        if version and not satisfies(kubernetes_version, version[1]):
             refused.append(f"image {node.image}, as kubernetesVersion is {kubernetes_version}")
         settings = _kubeadm_settings(config, node, node is first, source)
         try:
@@ -102,7 +103,7 @@ def _kubeadm_settings(config: KindConfig, node: KindNode, is_first: bool, source
     settings: Obj = {}
     for text in (*config.kubeadm_config_patches, *node.kubeadm_config_patches):
         origin = f"{source}, kubeadmConfigPatches"
-        for patch in documents.parse(text.encode(), origin, lambda warning: None):
+        for patch in documents.parse(text.encode(), origin):
             if not (kind := dig(patch.value, "kind")):
                 raise BadInput(f"{origin}: a patch has no `kind`; add it")
             body = {

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import anyio
 
-from devenv.environment.checks import diagnosis, rollout
+from devenv.environment.checks import diagnosis
 from devenv.environment.pruning import find
 from devenv.errors import Breakage, DevenvError
 from devenv.kube.errors import ApiError
@@ -50,8 +50,8 @@ class Health:
 
     def _check_daemons(self) -> None:
         workspace = self._session.environment.workspace
-        for daemon in workspace.daemons():
-            if daemon.folder.parent == workspace.servers and not daemon.is_running():
+        for daemon in workspace.server_daemons():
+            if not daemon.is_running():
                 raise Breakage(daemon.obituary())
         for daemon in self._session.daemons():
             if not daemon.is_running():
@@ -65,12 +65,7 @@ class Health:
         pods = []
         for component in environment.plan.components:
             for tracked in environment.state.components[component.name].objects:
-                is_workload = (tracked.api_version, tracked.kind) in rollout.KINDS
-                if (
-                    is_workload
-                    and tracked.kind != "Job"
-                    and (workload := await find(environment.client, tracked))
-                ):
+                if tracked.keeps_running and (workload := await find(environment.client, tracked)):
                     present = await environment.client.items(PODS, tracked.namespace)
                     pods += [pod for pod in present if diagnosis.is_current_pod(pod, workload)]
         return [pod for pod in pods if not is_terminating(pod)]

@@ -8,7 +8,7 @@ import anyio
 from devenv.environment import installing
 from devenv.environment.applying import Applier
 from devenv.environment.components import manifests
-from devenv.environment.components.process import daemon_of, stop_process
+from devenv.environment.components.process import stop_process
 from devenv.environment.environment import Environment
 from devenv.environment.job import Job
 from devenv.environment.report import ComponentResult
@@ -50,7 +50,7 @@ class Session:
     def daemons(self) -> list[Daemon]:
         """The processes that ought to be running now."""
         names = self._processes.keys() - self._resting
-        return [daemon_of(self.environment.workspace, name) for name in names]
+        return [self.environment.workspace.process(name) for name in names]
 
     async def perform(self, step: Step, *, is_hurried: bool = False) -> Outcome:
         """Raises Failure if the step does not hold, and other errors if it cannot be judged.

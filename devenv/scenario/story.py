@@ -7,7 +7,7 @@ from typing import Any
 
 from devenv.environment.checks import crd_changes
 from devenv.kube.difference import field_changes
-from devenv.kube.objects import Obj, Ref, dig, is_terminating
+from devenv.kube.objects import FURNITURE, Obj, Ref, dig, is_terminating, taint_text
 from devenv.kube.resources import CRDS
 from devenv.scenario.recording import Moment
 
@@ -17,8 +17,6 @@ ROUTINE_EVENTS = {
     *("Completed", "Created", "Killing", "LeaderElection", "Pulled", "Pulling", "RegisteredNode"),
     *("ScalingReplicaSet", "Scheduled", "Started", "SuccessfulCreate", "SuccessfulDelete"),
 }
-# Made by Kubernetes or Helm on behalf of something that is told already.
-SHADOWS = {("ConfigMap", "kube-root-ca.crt"), ("ServiceAccount", "default")}
 
 
 def tell(moments: Iterable[Moment]) -> list[str]:
@@ -55,7 +53,7 @@ def is_told(moment: Moment) -> bool:
         return bool(moment.after) and obj.get("reason") not in ROUTINE_EVENTS
     is_release = ref.kind == "Secret" and obj.get("type") == "helm.sh/release.v1"
     is_shadow = ref.kind == "ReplicaSet" and dig(obj, "metadata", "ownerReferences")
-    return not (is_release or is_shadow or (ref.kind, ref.name) in SHADOWS)
+    return not (is_release or is_shadow or (ref.kind, ref.name) in FURNITURE)
 
 
 def describe(before: Obj | None, after: Obj | None) -> list[str] | None:
@@ -92,7 +90,7 @@ def _gist(obj: Obj) -> Obj:
         is_custom = "." in obj["apiVersion"] and "k8s.io/" not in obj["apiVersion"]
         gist["status"] = {k: v for k, v in status.items() if is_custom and _is_scalar(v)}
     if obj["kind"] == "Node":
-        gist["taints"] = [*map(_taint, dig(obj, "spec", "taints", default=[]))]
+        gist["taints"] = [*map(taint_text, dig(obj, "spec", "taints", default=[]))]
         gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "taints"}
     if obj["kind"] == "Pod":
         gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "nodeName"}
@@ -103,12 +101,6 @@ def _gist(obj: Obj) -> Obj:
 
 def _is_scalar(value: Any) -> bool:
     return not isinstance(value, dict | list)
-
-
-def _taint(taint: Obj) -> str:
-    return (
-        f"{taint['key']}{'=' * bool(taint.get('value'))}{taint.get('value', '')}:{taint['effect']}"
-    )
 
 
 def _subject(kind: str, namespace: str, names: list[str]) -> str:

@@ -49,7 +49,7 @@ class Blueprint:
 
     @classmethod
     def read(cls, file: Path, overrides: Overrides) -> "Blueprint":
-        document = documents.parse_own(documents.read_file(file), documents.shown(file))
+        document = documents.read_own(file)
         return cls(file, document, overrides)
 
     @property

@@ -59,12 +59,20 @@ def within_limit(data: bytes, source: str) -> bytes:
     return data
 
 
-def parse(data: bytes, source: str, warn: Callable[[str], None]) -> list[Document]:
+def unheard(warning: str) -> None:
+    """For readers that only look at a file, and leave warnings to whoever installs it."""
+
+
+def parse(data: bytes, source: str, warn: Callable[[str], None] = unheard) -> list[Document]:
     """The non-empty documents of a manifest. Of two equal keys the last wins, with a warning."""
     text = decode(data, source)
     if text.lstrip().startswith("{") and (documents := _json_documents(text, source)):
         return documents
     return _Builder(text, source, warn).documents()
+
+
+def read_own(file: Path) -> Document:
+    return parse_own(read_file(file), shown(file))
 
 
 def parse_own(data: bytes, source: str) -> Document:

@@ -12,7 +12,9 @@ from devenv.spec import documents
 SERVER_METADATA = ("creationTimestamp", "generation", "managedFields", "resourceVersion", "uid")
 
 
-def objects_in(content: bytes, origin: str, warn: Callable[[str], None]) -> list[Obj]:
+def objects_in(
+    content: bytes, origin: str, warn: Callable[[str], None] = documents.unheard
+) -> list[Obj]:
     return [
         _appliable(obj)
         for document in documents.parse(content, origin, warn)

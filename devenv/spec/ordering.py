@@ -1,7 +1,7 @@
 """Which components wait for which."""
 
 import graphlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 Needs = Mapping[str, Sequence[str] | None]  # in the file's order; None where `needs` is left out
 
@@ -34,3 +34,23 @@ def among(needs: Needs, enabled: Sequence[str]) -> dict[str, list[str]]:
             if name in enabled
         }
     )
+
+
+def ancestors(waits: Mapping[str, Sequence[str]], names: Iterable[str]) -> set[str]:
+    """These components, and all that they wait for, however indirectly."""
+    found: set[str] = set()
+    unvisited = list(names)
+    while unvisited:
+        if (name := unvisited.pop()) not in found:
+            found.add(name)
+            unvisited += waits.get(name, [])
+    return found
+
+
+def descendants(waits: Mapping[str, Sequence[str]], names: Iterable[str]) -> set[str]:
+    """These components, and all that wait for them, however indirectly."""
+    awaited_by: dict[str, list[str]] = {}
+    for name, needs in waits.items():
+        for needed in needs:
+            awaited_by.setdefault(needed, []).append(name)
+    return ancestors(awaited_by, names)

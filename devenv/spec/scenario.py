@@ -197,7 +197,7 @@ class Scenario:
 
 def read(file: Path, overrides: Overrides, environment: Path | None = None) -> list[Scenario]:
     """One for each variant, checked. `environment` replaces the one that the file names."""
-    document = documents.parse_own(documents.read_file(file), documents.shown(file))
+    document = documents.read_own(file)
     problems = Problems(document, file.parent)
     header = problems.validate(Header, document.value)
     chosen = environment or _environment_file(header, file.parent)
@@ -217,9 +217,8 @@ def _environment_file(header: Header, folder: Path) -> Path | None:
         return None
     if header.environment:
         named: Path = (folder / header.environment).resolve()
-        return named / "devenv.yaml" if named.is_dir() else named
-    nearby = (parent / "devenv.yaml" for parent in (folder, *folder.parents))
-    return next(filter(Path.is_file, nearby), folders.bundled() / "devenv.yaml")
+        return named / folders.ENVIRONMENT_FILE if named.is_dir() else named
+    return folders.nearest_environment(folder)
 
 
 def _check_variant(scenario: Scenario, problems: Problems) -> None:

@@ -67,4 +67,4 @@ def _versions(crd: Obj) -> list[Obj]:
 
 
 def _objects(file: Path) -> list[Obj]:
-    return objects_in(documents.read_file(file), documents.shown(file), lambda warning: None)
+    return objects_in(documents.read_file(file), documents.shown(file))

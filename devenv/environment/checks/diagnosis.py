@@ -4,7 +4,16 @@ from contextlib import suppress
 
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, condition, dig, holds, labels_of, name_of, namespace_of
+from devenv.kube.objects import (
+    Obj,
+    condition,
+    dig,
+    holds,
+    labels_of,
+    name_of,
+    namespace_of,
+    taint_text,
+)
 from devenv.kube.resources import EVENTS, NODES, PODS
 
 CANNOT_PULL = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
@@ -55,10 +64,8 @@ async def hopeless(client: Client, pod: Obj, earlier_restarts: int) -> str | Non
 
 
 async def last_lines(client: Client, pod: Obj, container: str) -> str:
-    path = PODS.path(name_of(pod), namespace_of(pod), "log")
     with suppress(ApiError):
-        log = await client.read("GET", path, params={"container": container, "tailLines": 10})
-        return log.decode(errors="replace").rstrip()
+        return (await client.pod_log(pod, container, lines=10)).rstrip()
     return "(none)"
 
 
@@ -84,8 +91,7 @@ async def _pod_reasons(client: Client, pod: Obj) -> list[str]:
     if scheduled.get("status") == "False":
         # Since 1.34 the scheduler's message may leave the taints unnamed.
         taints = {
-            f"{taint['key']}{'=' if taint.get('value') else ''}{taint.get('value', '')}"
-            f":{taint['effect']}"
+            taint_text(taint)
             for node in await client.items(NODES)
             for taint in dig(node, "spec", "taints", default=[])
             if taint["effect"] != "PreferNoSchedule" and not _tolerates(pod, taint)

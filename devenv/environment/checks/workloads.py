@@ -30,7 +30,7 @@ class _Wait:
     async def run(self) -> None:
         groups = defaultdict(set)
         for tracked in self._job.record.objects:
-            if (tracked.api_version, tracked.kind) in rollout.KINDS:
+            if tracked.is_workload:
                 groups[tracked.api_version, tracked.kind, tracked.namespace].add(tracked.name)
         if groups:  # until the nodes are Ready, a DaemonSet wants no pod and so looks complete
             await self._job.environment.cluster_ready.wait()

@@ -15,6 +15,7 @@ from devenv.errors import BadInput
 from devenv.host.digests import digest
 from devenv.kube.objects import Obj
 from devenv.kube.resources import CRDS
+from devenv.spec.documents import unheard
 from devenv.spec.environment import Component
 from devenv.spec.manifests import objects_in
 from devenv.spec.variables import fill_images
@@ -55,7 +56,7 @@ async def read(environment: Environment, component: Component) -> list[sources.T
     return await sources.read(named, component.folder, kubectl, component.exclude)
 
 
-async def parse(texts: list[sources.Text], note: Callable[[str], None]) -> list[Obj]:
+async def parse(texts: list[sources.Text], note: Callable[[str], None] = unheard) -> list[Obj]:
     warnings: list[str] = []
     objects = await anyio.to_thread.run_sync(
         lambda: [

@@ -31,12 +31,8 @@ class PortTaken(Failure):
         self.name = name
 
 
-def daemon_of(workspace: Workspace, name: str) -> Daemon:
-    return Daemon(workspace.processes / name)
-
-
 async def stop_process(workspace: Workspace, name: str) -> None:
-    daemon = daemon_of(workspace, name)
+    daemon = workspace.process(name)
     if daemon.folder.exists():
         await stop(daemon.folder, grace_seconds=STOP_SECONDS)
         (daemon.folder / "exit").unlink(missing_ok=True)  # it did not die: it was stopped
@@ -51,7 +47,7 @@ async def install(job: Job) -> Installed:
     if job.component.crd_wait.crds:
         await job.crds.take_snapshot()
 
-    daemon, target = daemon_of(workspace, job.component.name), process.stands_in_for
+    daemon, target = workspace.process(job.component.name), process.stands_in_for
     stand_in = await StandIn.take_place(job, daemon, target) if target else None
     inputs = digest(
         (command, variables, job.component.folder, stand_in and stand_in.inputs),

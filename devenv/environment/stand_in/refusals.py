@@ -4,7 +4,7 @@ import re
 
 from devenv.environment.job import Job
 from devenv.environment.stand_in.route import Route
-from devenv.host.daemons import Daemon
+from devenv.spec.ordering import ancestors
 
 MISSING_SERVICE = re.compile(r'webhook.*service "[^"]+" not found')
 
@@ -19,15 +19,11 @@ def cure(job: Job, message: str) -> str:
         )
     for name, route in Route.all(environment.workspace).items():
         is_asked = route.host and re.search(rf"{re.escape(route.url)}\b", message)
-        is_running = Daemon(environment.workspace.processes / name).is_running()
-        if is_asked and not is_running and _waits_for(job, name):
+        is_running = environment.workspace.process(name).is_running()
+        comes_later = job.component.name in ancestors(environment.plan.prerequisites, [name])
+        if is_asked and not is_running and comes_later:
             return (
                 f"The process {name} serves that webhook, and starts only after"
                 f" {job.component.name}. Move the object to a component that needs {name}."
             )
     return ""
-
-
-def _waits_for(job: Job, name: str) -> bool:
-    needs = job.environment.plan.prerequisites.get(name, [])
-    return job.component.name in needs or any(_waits_for(job, needed) for needed in needs)

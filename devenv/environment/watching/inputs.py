@@ -1,7 +1,7 @@
 """Which files each component is made from."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,6 @@ from devenv.environment.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError
 from devenv.host.source_files import is_litter
 from devenv.spec import documents
-from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Component
 
 
@@ -43,13 +42,6 @@ def inputs_of(component: Component) -> list[Input]:
     return [*(Input(root, SUFFIXES) for root in roots), *map(Input, _kustomized(roots))]
 
 
-def with_dependents(plan: Plan, names: Collection[str]) -> set[str]:
-    found = set(names)
-    while more := {name for name, needs in plan.prerequisites.items() if found & {*needs}} - found:
-        found |= more
-    return found
-
-
 def _before_wildcards(folder: Path, source: str) -> Path:
     path = Path(source).expanduser()
     plain = itertools.takewhile(lambda part: not set(part) & set("*?["), path.parts)
@@ -63,7 +55,7 @@ def _kustomized(roots: list[Path]) -> set[Path]:
     while unread:
         for file in _kustomizations(unread.pop()):
             with suppress(DevenvError, OSError):
-                for document in documents.parse(file.read_bytes(), "", lambda warning: None):
+                for document in documents.parse(file.read_bytes(), ""):
                     named = {(file.parent / text).resolve() for text in _paths(document.value)}
                     new = {p for p in named - found if p.exists() and not file.is_relative_to(p)}
                     found |= new

@@ -10,18 +10,18 @@ import anyio
 
 from devenv.concurrency import background
 from devenv.environment import down, up
-from devenv.environment.components.process import daemon_of
 from devenv.environment.environment import Environment
 from devenv.environment.installing import install_all
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
 from devenv.environment.watching.changes import Changes, changes
-from devenv.environment.watching.inputs import Input, inputs_of, with_dependents
+from devenv.environment.watching.inputs import Input, inputs_of
 from devenv.errors import Breakage, DevenvError, Failure
 from devenv.events import Emit, Notice
 from devenv.host import locks
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
 from devenv.spec.documents import shown
+from devenv.spec.ordering import ancestors, descendants
 
 WATCH = "watch"  # the subject of its events
 VIGIL_PAUSE_SECONDS = 0.2
@@ -135,8 +135,9 @@ class _Session:
                 if record.state in ("failed", "blocked", "interrupted")
             }
             due, self._due = self._due, set()
-            affected = with_dependents(plan, due)
-            affected |= with_dependents(plan, unready & _needs_of(plan, affected))
+            affected = descendants(plan.prerequisites, due)
+            needed = unready & ancestors(plan.prerequisites, affected)
+            affected |= descendants(plan.prerequisites, needed)
 
             async def abandon() -> None:
                 """A broken edit can hang until its time-out, and its repair should not wait."""
@@ -158,7 +159,7 @@ class _Session:
         while workspace.kubeconfig.exists():
             # With the lock held, another command is stopping and starting them.
             for name in sorted(self._alive) if not locks.is_held(workspace.folder) else []:
-                daemon = daemon_of(workspace, name)
+                daemon = workspace.process(name)
                 if daemon.folder.exists() and not daemon.is_running():
                     self._alive.remove(name)
                     self._listener.on_error(Failure(daemon.obituary()))
@@ -168,7 +169,3 @@ class _Session:
 
 def _ready(results: list[ComponentResult]) -> set[str]:
     return {result.name for result in results if result.lets_dependents_start}
-
-
-def _needs_of(plan: Plan, names: set[str]) -> set[str]:
-    return {name for name in plan.prerequisites if with_dependents(plan, [name]) & names}

@@ -10,7 +10,6 @@ from devenv.concurrency import each
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Working
 from devenv.host import toolchain
-from devenv.host.daemons import Daemon
 from devenv.host.stopping import stop
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition
@@ -103,7 +102,7 @@ class EmbeddedProvider(Provider):
                 await wait_settled(client, nodes, START_SECONDS + len(nodes) / 10, _node_problem)
 
     async def _is_healthy(self) -> bool:
-        running = [Daemon(self.workspace.servers / name).is_running() for name in SERVERS]
+        running = [self.workspace.server(name).is_running() for name in SERVERS]
         if not (all(running) and (self.folder / "ready").exists()):
             return False
         try:

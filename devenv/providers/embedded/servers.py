@@ -15,7 +15,6 @@ import anyio
 from devenv.concurrency import background
 from devenv.errors import Breakage
 from devenv.host import locks, ports
-from devenv.host.daemons import Daemon
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
@@ -44,18 +43,18 @@ class Servers:
         # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
         environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
         environ["GOGC"] = "200"  # a quarter less work at start-up for a sixth more memory
-        self._daemon(name).start([self.binaries[name], *arguments], self.folder, environ)
+        self.workspace.server(name).start([self.binaries[name], *arguments], self.folder, environ)
 
     def launch_kubelet(self, nodes: object) -> None:
         write_private(self.folder / kubelet.NODES_FILE, json.dumps(nodes))
         command = [sys.executable, "-m", kubelet.__name__, self.workspace.kubeconfig]
         # It trusts one authority. aiohttp would spend half its import reading all the others.
         environ = os.environ | {"SSL_CERT_FILE": os.devnull}
-        self._daemon("kubelet").start(command, self.folder, environ)
+        self.workspace.server("kubelet").start(command, self.folder, environ)
 
     def watching(self, *names: str) -> AbstractAsyncContextManager[object]:
         """A block that fails at once, with the server's last lines, if one of these dies."""
-        return background(*(partial(self._daemon(name).vigil, Breakage) for name in names))
+        return background(*(partial(self.workspace.server(name).vigil, Breakage) for name in names))
 
     async def seed_store(self) -> None:
         """Give a new cluster its store, making the template first if the cache has none."""
@@ -66,8 +65,8 @@ class Servers:
         async with locks.hold(cached.parent):
             if not template.restore(cached, store):
                 await self.start_api([], "/readyz")
-                await stop(self._daemon("kube-apiserver").folder)
-                await stop(self._daemon("etcd").folder, grace_seconds=10)
+                await stop(self.workspace.server("kube-apiserver").folder)
+                await stop(self.workspace.server("etcd").folder, grace_seconds=10)
                 template.save(store, cached)
                 shutil.rmtree(self.workspace.servers)
 
@@ -112,6 +111,3 @@ class Servers:
             connect(self.workspace.kubeconfig) as client,
         ):
             await wait_answers(client, health, START_SECONDS)
-
-    def _daemon(self, name: str) -> Daemon:
-        return Daemon(self.workspace.servers / name)

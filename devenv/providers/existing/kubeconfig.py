@@ -41,7 +41,7 @@ def _files() -> list[Path]:
 
 
 def _read(file: Path) -> Obj:
-    found = documents.parse(documents.read_file(file), str(file), lambda warning: None)
+    found = documents.parse(documents.read_file(file), str(file))
     if found and not isinstance(found[0].value, dict):
         raise BadInput(f"{file} is not a kubeconfig.", "Correct it, or KUBECONFIG.")
     return found[0].value if found else {}

@@ -5,6 +5,7 @@ import os
 import re
 
 from devenv.errors import BadInput
+from devenv.host.pins import satisfies
 from devenv.kube.objects import Obj
 from devenv.providers import kind_config
 from devenv.providers.topology import Node, Topology
@@ -60,7 +61,7 @@ def completed(config: Obj, mark: str) -> Obj:
 
 def published_image(version: str) -> str:
     for published, digest in NODE_IMAGES.items():
-        if f"{published}.".startswith(f"{version}."):
+        if satisfies(published, version):
             return f"kindest/node:v{published}@sha256:{digest}"
     raise BadInput(
         f"the pinned kind has no node image for Kubernetes {version}.",

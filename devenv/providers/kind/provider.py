@@ -13,6 +13,7 @@ from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Notice, Working
 from devenv.host import toolchain
 from devenv.host.folders import write_private
+from devenv.host.pins import satisfies
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition, dig, name_of
@@ -166,8 +167,8 @@ class KindProvider(Provider):
         async with connect(self.workspace.kubeconfig) as client:
             for name, labels in configuration.late_labels(cluster, self.workspace.name).items():
                 await client.patch(NODES, name, {"metadata": {"labels": labels}})
-            version = (await client.request("GET", "/version"))["gitVersion"].lstrip("v")
-        if not f"{version}.".startswith(f"{cluster.kubernetes_version}."):
+            version = (await client.version()).lstrip("v")
+        if not satisfies(version, cluster.kubernetes_version):
             differs = f"the node image has Kubernetes {version}, not {cluster.kubernetes_version}"
             self.emit(Notice(CLUSTER, differs))
 

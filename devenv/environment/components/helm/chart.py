@@ -90,7 +90,7 @@ def _dependencies(chart: Path) -> list[dict[str, Any]]:
     return [
         dependency
         for file in files
-        for document in documents.parse(file.read_bytes(), documents.shown(file), lambda _: None)
+        for document in documents.parse(file.read_bytes(), documents.shown(file))
         if isinstance(document.value, dict)
         for dependency in document.value.get("dependencies") or []
     ]

@@ -73,7 +73,7 @@ class Review:
             inventory.confirm(self._job, tracked, live.get(tracked.key))
 
     async def _objects_in(self, text: bytes) -> list[Obj]:
-        objects = objects_in(text, f"what {self._release} renders", lambda warning: None)
+        objects = objects_in(text, f"what {self._release} renders")
         try:
             return [await placed(self._job.client, obj, self._release.namespace) for obj in objects]
         except UnknownKind:
