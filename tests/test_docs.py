@@ -1,0 +1,40 @@
+"""The docs' examples work, and their links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+
+from devenv.spec import scenario
+from devenv.spec.blueprint import Blueprint, Overrides
+from tests.project import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_whole_files(page, project):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
+    for block in blocks(page, "yaml"):
+        if "kind: Environment" in block:
+            Blueprint.read(project.write("devenv.yaml", block), Overrides()).preview()
+        elif "kind: Scenario" in block:
+            scenario.read(project.write("scenario.yaml", block), Overrides())
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/reproducing.md"])
+def test_the_commands_of_a_page_succeed_in_order(name, project):
+    for block in blocks(ROOT / name, "yaml"):
+        if named := re.match(r"# (\S+\.yaml)\n", block):
+            project.write(named[1], block)
+    commands = re.findall(
+        r"^\$ devenv (.*)$", "".join(blocks(ROOT / name, "console")), re.MULTILINE
+    )
+    assert commands
+    for command in commands:
+        project.run(*shlex.split(command, comments=True))
