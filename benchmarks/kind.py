@@ -1,12 +1,13 @@
 """devenv on kind beside the plain commands for the same job, in one run.
 
-    python -m tests.kind_equipment -- python benchmarks/kind.py
+    python -m tests.kind_equipment -- python -m benchmarks.kind
 
 Both sides use the same binaries, node image, nodes and warm build cache.
 """
 
 import os
 import secrets
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -58,6 +59,7 @@ def plain(kind, helm, folder):
             *("--namespace=node-readiness-system", "--create-namespace", "--wait"),
             f"--set=image.reference={IMAGE}",
         )
+        seconds["scenario"] = timed("benchmarks/taint-effect-orphan.sh")
     finally:
         seconds["delete"] = timed(kind, "delete", "cluster", name)
     return seconds
@@ -91,12 +93,15 @@ async def with_devenv(folder):
 async def main():
     kind = await toolchain.find("kind", "", ignore)
     helm = await toolchain.find("helm", DEFAULT_HELM, ignore)
-    await toolchain.find("kubectl", DEFAULT_KUBERNETES, ignore)
+    kubectl = await toolchain.find("kubectl", DEFAULT_KUBERNETES, ignore)
+    os.environ["PATH"] = f"{kubectl.parent}{os.pathsep}{os.environ['PATH']}"
     timed(*BUILD, f"--tag={IMAGE}", ".")
     if subprocess.run(["docker", "inspect", NODE_IMAGE], capture_output=True).returncode:
         timed("docker", "pull", NODE_IMAGE)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(DEVENV_HOME=f"{folder}/home", KUBECONFIG=f"{folder}/kubeconfig")
+        variant = ("run", "taint-effect-orphan", "--variant=before-fix")
+        embedded = [timed(*DEVENV, *variant) for _ in range(3)]
         try:
             steps = plain(kind, helm, Path(folder))
             first_up, restoring = await with_devenv(Path(folder))
@@ -104,8 +109,9 @@ async def main():
             timed("docker", "rmi", "--no-prune", IMAGE)
     print("plain:", ", ".join(f"{step} {seconds:.1f} s" for step, seconds in steps.items()))
     for job, theirs, ours in (
-        ("first up", sum(steps.values()) - steps["delete"], first_up),
+        ("first up", sum(steps.values()) - steps["scenario"] - steps["delete"], first_up),
         ("pristine cluster", steps["delete"] + steps["create"], restoring),
+        ("one variant on embedded", sum(steps.values()), statistics.median(embedded)),
     ):
         print(f"{job}: plain {theirs:.1f} s, devenv {ours:.1f} s, {theirs / ours:.1f}x")
 

@@ -1,4 +1,4 @@
-"""The bundled scenarios, with the controller running as a pod."""
+"""The whole library, with the controller running as a pod."""
 
 import pytest
 
@@ -12,11 +12,11 @@ def test_the_verdicts_are_those_of_the_embedded_provider(project):
         return set(docker("ps", "-aq", "--filter=label=io.x-k8s.kind.cluster").split())
 
     before = kind_containers()
-    scenarios = ("taint-effect-orphan", "duplicate-install")
-    report = project.json("run", *scenarios, "--provider=kind", f"--set=baseImage={BASE_IMAGE}")
-    verdicts = sorted((each["scenario"], each["verdict"]) for each in report["results"])
-    assert verdicts == sorted(
-        (s, verdict) for s in scenarios for verdict in ("reproduced", "fixed")
-    )
-    assert all(each["verdict"] == each["expected"] for each in report["results"])
+    results = project.json("run", "--provider=kind", f"--set=baseImage={BASE_IMAGE}", code=None)[
+        "results"
+    ]
+    assert [each for each in results if not each["ok"] or each["verdict"] == "skipped"] == []
+    verdicts = [each["verdict"] for each in results if each["scenario"] == "taint-effect-orphan"]
+    assert verdicts == ["reproduced", "fixed"]
+    assert [each["notes"] for each in results if each["notes"]] == []  # one cluster served them all
     assert kind_containers() <= before

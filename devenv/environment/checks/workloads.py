@@ -32,7 +32,8 @@ class _Wait:
         for tracked in self._job.record.objects:
             if tracked.is_workload:
                 groups[tracked.api_version, tracked.kind, tracked.namespace].add(tracked.name)
-        if groups:  # until the nodes are Ready, a DaemonSet wants no pod and so looks complete
+        # Until the nodes are Ready, a DaemonSet wants no pod and so looks complete.
+        if any(kind == "DaemonSet" for _, kind, _ in groups):
             await self._job.environment.cluster_ready.wait()
         has_containers = self._job.environment.provider.capabilities.containers
         namespaces = {namespace for *_, namespace in groups if has_containers}

@@ -68,6 +68,7 @@ def api_server(port: int) -> list[str]:
         # On etcd 3.4 the cache stalls watches with no resourceVersion and refuses streamed lists.
         "--watch-cache=false",
         "--profiling=false",
+        "--enable-priority-and-fairness=false",  # a tenth of the start-up
     ]
 
 

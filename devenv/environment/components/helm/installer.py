@@ -27,6 +27,13 @@ from devenv.spec.documents import read_file
 from devenv.spec.manifests import objects_in
 from devenv.spec.variables import fill_images
 
+SERVER_SIDE = (
+    "--server-side=true",
+    "--force-conflicts",  # or a field that someone edited in the cluster would fail the upgrade
+    # The server refuses unknown fields itself, and takes a second to build its OpenAPI documents.
+    "--disable-openapi-validation",
+)
+
 
 def release_of(component: spec.Component) -> Release:
     assert component.helm
@@ -156,8 +163,7 @@ class _Installer:
                 "--burst-limit=1000",
                 "--output=json",
                 *(["--take-ownership"] if job.component.adopt else []),
-                # Otherwise a field that someone edited in the cluster would fail the upgrade.
-                *([] if is_helm_3 else ["--server-side=true", "--force-conflicts"]),
+                *([] if is_helm_3 else SERVER_SIDE),
                 review=review.of,
             )
         except Failure as error:
