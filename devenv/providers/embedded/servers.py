@@ -42,7 +42,8 @@ class Servers:
     def launch(self, name: str, arguments: Sequence[object]) -> None:
         # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
         environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
-        environ["GOGC"] = "200"  # a quarter less work at start-up for a sixth more memory
+        if name == "kube-apiserver":
+            environ["GOGC"] = "400"  # a third less work at start-up for a third more memory
         self.workspace.server(name).start([self.binaries[name], *arguments], self.folder, environ)
 
     def launch_kubelet(self, nodes: object) -> None:
