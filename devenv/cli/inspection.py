@@ -38,7 +38,7 @@ def status(file: Path | None, name: str | None, as_json: bool, everything: bool)
         absent: object = {"name": name, "healthy": False, "components": [], "error": "it is not up"}
         output.as_json(found[0].to_json() if found else absent)
     elif not found:
-        output.result("Nothing is up. `devenv up` starts an environment.")
+        output.result("Nothing is up here. `devenv up` starts an environment.", locating.others())
     else:
         for each in found:
             _show_status(each)

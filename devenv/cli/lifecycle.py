@@ -93,7 +93,8 @@ def down(file: Path | None, name: str | None, as_json: bool, everything: bool) -
     if as_json:
         output.as_json({"removed": names})
     else:
-        output.result(f"Removed {', '.join(names)}." if names else "There is nothing to remove.")
+        nothing = f"There is nothing to remove.{locating.others()}"
+        output.result(f"Removed {', '.join(names)}." if names else nothing)
 
 
 def show_report(report: "Report", as_json: bool, selection: str) -> None:
@@ -111,7 +112,8 @@ def show_report(report: "Report", as_json: bool, selection: str) -> None:
     for name, port in report.ports.items():
         output.result(f"  port        {name}: 127.0.0.1:{port}")
     output.result(f"  kubeconfig  {report.kubeconfig}\n\nNext:")
-    for command in ("exec{} -- kubectl get nodes", "status{}", "logs{}", "down{}"):
+    first = "up{}    # again, once the cause is put right" if report.errors else "status{}"
+    for command in (first, "exec{} -- kubectl get nodes", "logs{}", "down{}"):
         output.result("  devenv ", command.format(selection))
 
 

@@ -26,7 +26,11 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
 @options.together(options.provider, options.context, options.profiles, options.assignments)
 @click.option("--kubernetes-version", "kubernetes", multiple=True, help="Repeat it for a matrix.")
 @click.option("--helm-version", "helm", multiple=True, help="Repeat it for a matrix.")
-@click.option("--jobs", type=click.IntRange(1), help="How many at once. Default: half the cores.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    help="Default: 1 on kind, else half the cores.",
+)
 @click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="Run one share of N.")
 @click.option("--repeat", type=click.IntRange(1), default=1, help="Run each this many times.")
 @click.option("--keep", is_flag=True, help="Leave each cluster running.")
@@ -59,7 +63,7 @@ def run(
     devenv run taint-effect-orphan
     devenv run repro.yaml --kubernetes-version 1.31 --kubernetes-version 1.34
     devenv run --shard 1/4 --junit report.xml
-    git bisect run devenv run repro.yaml --bisect
+    git bisect run devenv run /tmp/repro.yaml -f devenv.yaml --bisect
     """
     from dataclasses import fields
 

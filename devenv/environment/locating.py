@@ -58,11 +58,16 @@ def find(chosen: Path | None, name: str | None) -> Workspace | None:
 def require(chosen: Path | None, name: str | None) -> Workspace:
     if (workspace := find(chosen, name)) and workspace.kubeconfig.exists():
         return workspace
-    others = ", ".join(other.name for other in Workspace.all())
     raise BadInput(
         f"{name or f'the environment of {environment_file(chosen)}'} is not up.",
-        f"Run `devenv up`{f', or choose with --name from: {others}' if others else ''}.",
+        f"Run `devenv up`.{others()}",
     )
+
+
+def others() -> str:
+    """To follow the news that an environment is not there: its file may have moved."""
+    names = ", ".join(workspace.name for workspace in Workspace.all())
+    return f" Other environments, which --name chooses: {names}." if names else ""
 
 
 def _is_another_checkouts(state: State, file: Path) -> bool:

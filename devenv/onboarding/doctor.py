@@ -98,7 +98,7 @@ def _tools(plan: Plan) -> Iterator[Finding]:
 async def _docker(*, is_needed: bool) -> Finding:
     if not (problem := await docker_problem()):
         return Finding("docker", "ok", "the engine answers")
-    cure = "Only the kind provider needs Docker. Install and start it, or use --provider embedded."
+    cure = "Only the kind provider needs Docker: installed, started, and open to this user."
     return Finding("docker", "failed" if is_needed else "warning", problem, cure)
 
 

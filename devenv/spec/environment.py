@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
 from devenv.spec.fields import (
@@ -22,6 +22,8 @@ from devenv.spec.fields import (
     matching,
 )
 
+OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
+
 ProviderName = Annotated[Literal["kind", "embedded", "existing"], AnyCase]
 Policy = Annotated[Literal["strict", "best-effort"], AnyCase]
 Namespace = Annotated[str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
@@ -38,9 +40,15 @@ class NodeGroup(Model):
     taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
 
 
+def _recent(version: str) -> str:
+    if tuple(map(int, version.split("."))) < OLDEST_KUBERNETES:
+        raise ValueError(f"Kubernetes {version} is too old; use 1.30 or later")
+    return version
+
+
 class Cluster(Model):
     provider: ProviderName = "kind"
-    kubernetes_version: Version = DEFAULT_KUBERNETES
+    kubernetes_version: Annotated[Version, AfterValidator(_recent)] = DEFAULT_KUBERNETES
     helm_version: Version = DEFAULT_HELM
     nodes: list[NodeGroup] | None = None
     kind_config: LocalPath | None = None

@@ -22,7 +22,7 @@ from devenv.kube.resources import DEPLOYMENTS, PODS, SERVICES
 from devenv.kube.watch import Mirror, wait_until
 from devenv.spec.environment import Component
 
-REPLICAS = "devenv/original-replicas"
+REPLICAS = "devenv.io/original-replicas"
 
 
 async def prepare(environment: Environment) -> None:

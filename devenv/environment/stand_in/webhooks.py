@@ -17,7 +17,7 @@ RESOURCES = [
 ]
 KINDS = {resource.kind for resource in RESOURCES}
 # The object itself remembers what was replaced, so that no lost file can strand it.
-ORIGINAL = "devenv/original-webhooks"
+ORIGINAL = "devenv.io/original-webhooks"
 # These have cert-manager or OpenShift overwrite the caBundle.
 INJECTIONS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
 

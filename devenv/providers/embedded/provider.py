@@ -7,7 +7,7 @@ from typing import Any
 from anyio.abc import TaskStatus
 
 from devenv.concurrency import each
-from devenv.errors import BadInput, DevenvError
+from devenv.errors import DevenvError
 from devenv.events import Working
 from devenv.host import toolchain
 from devenv.host.stopping import stop
@@ -21,18 +21,12 @@ from devenv.providers.readiness import node_problem, wait_answers, wait_settled
 from devenv.providers.topology import Topology
 from devenv.spec.environment import Cluster
 
-OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
-
 
 class EmbeddedProvider(Provider):
     name = "embedded"
     capabilities = Capabilities(containers=False, shared=False, starts_fast=True)
 
     def definition(self, cluster: Cluster) -> dict[str, Any]:
-        if tuple(map(int, cluster.kubernetes_version.split("."))) < OLDEST_KUBERNETES:
-            raise BadInput(
-                f"Kubernetes {cluster.kubernetes_version} is too old: use 1.30 or later."
-            )
         topology = self._topology(cluster)
         return {
             "kubernetesVersion": cluster.kubernetes_version,
