@@ -121,8 +121,8 @@ def test_the_node_image_follows_the_version_unless_one_is_named(write, monkeypat
 
     assert images(kubernetesVersion="1.31") == ["from-kind-file", "kindest/node:v1.31.14"]
     assert images(nodeImage="from-file") == ["from-file"] * 2
-    with pytest.raises(BadInput, match=r"no node image for Kubernetes 1\.3\."):
-        images(kubernetesVersion="1.3")
+    with pytest.raises(BadInput, match=r"no node image for Kubernetes 1\.30\."):
+        images(kubernetesVersion="1.30")
     monkeypatch.setenv("DEVENV_NODE_IMAGE", "from-variable")
     assert images(nodeImage="from-file") == ["from-variable"] * 2
 
