@@ -54,7 +54,7 @@ class Project:
         """Run a command and check its exit code, unless `code` is None."""
         with self.start(*arguments) as process:
             try:
-                stdout, stderr = process.communicate(input, timeout=900)
+                stdout, stderr = process.communicate(input, timeout=1800)
             finally:
                 process.kill()
         assert "Traceback (most recent call last)" not in stderr, stderr

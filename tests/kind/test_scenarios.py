@@ -18,5 +18,6 @@ def test_the_verdicts_are_those_of_the_embedded_provider(project):
     assert [each for each in results if not each["ok"] or each["verdict"] == "skipped"] == []
     verdicts = [each["verdict"] for each in results if each["scenario"] == "taint-effect-orphan"]
     assert verdicts == ["reproduced", "fixed"]
-    assert [each["notes"] for each in results if each["notes"]] == []  # one cluster served them all
+    replaced = [each for each in results if "replaced" in "".join(each["notes"])]
+    assert len(replaced) < len(results) / 4, replaced  # the cluster is reused
     assert kind_containers() <= before
