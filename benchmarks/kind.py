@@ -16,12 +16,12 @@ from pathlib import Path
 
 import anyio
 
-from devenv.environment import reset
 from devenv.events import ignore
 from devenv.host import toolchain
 from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
 from devenv.kube.client import connect
 from devenv.providers.kind.configuration import published_image
+from devenv.scenario import reset
 
 ROOT = Path(__file__).resolve().parent.parent
 NAME = f"bench-{secrets.token_hex(3)}"

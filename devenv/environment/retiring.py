@@ -4,11 +4,11 @@ import shutil
 from collections.abc import Callable
 from dataclasses import replace
 
-from devenv.environment import inventory, pruning
 from devenv.environment.components import manifests
 from devenv.environment.components.helm import installer as helm
 from devenv.environment.components.process import stop_process
 from devenv.environment.environment import Environment
+from devenv.environment.objects import inventory, pruning
 from devenv.environment.state import Record, Tracked
 from devenv.errors import DevenvError
 from devenv.events import Notice

@@ -6,10 +6,10 @@ from dataclasses import replace
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment import pruning
 from devenv.environment.components.helm.review import MANAGER
 from devenv.environment.environment import Environment
-from devenv.environment.staging import STAGES, stage
+from devenv.environment.objects import pruning
+from devenv.environment.objects.staging import STAGES, stage
 from devenv.environment.stand_in.takeover import hand_back_all
 from devenv.environment.state import Record, State, Tracked
 from devenv.errors import Breakage, Failure

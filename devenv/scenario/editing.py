@@ -6,7 +6,7 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.environment import Environment
-from devenv.environment.retrying import patiently
+from devenv.environment.objects.retrying import patiently
 from devenv.errors import BadInput
 from devenv.kube.client import Client, PatchType
 from devenv.kube.errors import ApiError

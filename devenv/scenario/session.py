@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import anyio
 
 from devenv.environment import installing
-from devenv.environment.applying import Applier
 from devenv.environment.components import manifests
 from devenv.environment.components.process import stop_process
 from devenv.environment.environment import Environment
 from devenv.environment.job import Job
+from devenv.environment.objects.applying import Applier
+from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.report import ComponentResult
-from devenv.environment.rewriting import Rewriter
 from devenv.environment.state import Record
 from devenv.errors import BadInput, Failure
 from devenv.host import commands

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from devenv.environment import down, reset, up
+from devenv.environment import down, up
 from devenv.environment.environment import Environment
 from devenv.environment.report import Report
 from devenv.environment.state import State
@@ -17,6 +17,7 @@ from devenv.host import locks
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
+from devenv.scenario import reset
 from devenv.spec.blueprint import Blueprint, Plan
 
 

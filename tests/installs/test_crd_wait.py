@@ -205,7 +205,7 @@ def test_a_crd_that_a_controller_makes_later(site):
 
 
 def test_a_terminating_crd_names_what_blocks_it(site, monkeypatch):
-    monkeypatch.setattr("devenv.environment.applying.CRD_DELETION_SECONDS", 0.1)
+    monkeypatch.setattr("devenv.environment.objects.applying.CRD_DELETION_SECONDS", 0.1)
     site.install(site.crd())
     site.create(site.custom("stuck", metadata={"finalizers": ["example.io/hold"]}))
     site.delete(site.crd())

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from devenv.environment import reset
 from devenv.kube.client import connect
+from devenv.scenario import reset
 from tests.kind.support import PAUSE_IMAGE, unique_name, workload
 
 pytestmark = [pytest.mark.kind, pytest.mark.anyio]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devenv.environment.staging import STAGE_OF, stage
+from devenv.environment.objects.staging import STAGE_OF, stage
 from devenv.errors import BadInput
 from devenv.spec import ordering
 from devenv.spec.blueprint import Blueprint, Overrides, check_overrides_apply

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from devenv.environment import inventory, sources
-from devenv.environment.applying import Applier
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
-from devenv.environment.rewriting import Rewriter
+from devenv.environment.objects import inventory, sources
+from devenv.environment.objects.applying import Applier
+from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.stand_in.making_way import without_needless
 from devenv.errors import BadInput
 from devenv.host.digests import digest

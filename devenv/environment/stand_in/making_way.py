@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from devenv.environment.environment import Environment
 from devenv.environment.job import Job
-from devenv.environment.staging import defined_kinds
+from devenv.environment.objects.staging import defined_kinds
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
 from devenv.host.workspace import Workspace

@@ -8,9 +8,9 @@ import anyio
 import tenacity
 
 from devenv.concurrency import each
-from devenv.environment import inventory
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
+from devenv.environment.objects import inventory
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
 from devenv.errors import Failure

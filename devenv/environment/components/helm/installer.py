@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from devenv.environment import inventory, pruning
-from devenv.environment.applying import Applier
 from devenv.environment.components.helm import chart, chart_crds, post_render
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.components.helm.release import Release
 from devenv.environment.components.helm.review import Review
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
-from devenv.environment.rewriting import Rewriter
+from devenv.environment.objects import inventory, pruning
+from devenv.environment.objects.applying import Applier
+from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.state import Record
 from devenv.errors import Failure
 from devenv.host.digests import digest

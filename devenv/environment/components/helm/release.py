@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from devenv.concurrency import each
-from devenv.environment.inventory import release_of
+from devenv.environment.objects.inventory import release_of
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, labels_of, name_of

@@ -3,11 +3,11 @@
 import re
 
 from devenv.concurrency import each
-from devenv.environment import inventory, ownership
-from devenv.environment.applying import placed
 from devenv.environment.components.helm.release import Release
 from devenv.environment.job import Job
-from devenv.environment.rewriting import Rewriter
+from devenv.environment.objects import inventory, ownership
+from devenv.environment.objects.applying import placed
+from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.stand_in.making_way import without_needless
 from devenv.environment.state import Tracked
 from devenv.kube.errors import UnknownKind

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from devenv.environment.inventory import release_of, track, was_created, was_written
 from devenv.environment.job import Job
+from devenv.environment.objects.inventory import release_of, track, was_created, was_written
 from devenv.errors import Failure
 from devenv.kube.objects import Obj, labels_of
 from devenv.kube.resources import CRDS

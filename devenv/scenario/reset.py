@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.staging import defined_kinds
+from devenv.environment.objects.staging import defined_kinds
 from devenv.kube import snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources

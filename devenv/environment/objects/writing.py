@@ -1,7 +1,7 @@
 """Getting one object into the cluster: by server-side apply, but for new CRDs and edited Jobs."""
 
-from devenv.environment import inventory, ownership
 from devenv.environment.job import Job
+from devenv.environment.objects import inventory, ownership
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, dig, name_of, namespace_of
 from devenv.kube.resources import CRDS

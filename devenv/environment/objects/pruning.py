@@ -8,8 +8,8 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.environment import Environment
-from devenv.environment.inventory import was_created
-from devenv.environment.staging import stage
+from devenv.environment.objects.inventory import was_created
+from devenv.environment.objects.staging import stage
 from devenv.environment.state import Tracked
 from devenv.kube.client import Client
 from devenv.kube.crds import custom_resources

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment import inventory, ownership
 from devenv.environment.job import Job
-from devenv.environment.retrying import patiently
-from devenv.environment.staging import defined_kinds, stage
+from devenv.environment.objects import inventory, ownership
+from devenv.environment.objects.retrying import patiently
+from devenv.environment.objects.staging import defined_kinds, stage
+from devenv.environment.objects.writing import write
 from devenv.environment.stand_in import refusals
 from devenv.environment.state import Tracked
-from devenv.environment.writing import write
 from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.kube.client import Client
