@@ -132,19 +132,9 @@ def _is_scenario(file: Path) -> bool:
         return False
     if b"devenv/v" not in content.replace(b"\0", b""):  # UTF-16 has zeros between letters
         return False
-    from devenv.errors import BadInput
-    from devenv.scenario.catalog import is_scenario
-    from devenv.spec import documents
+    from devenv.spec.formats import format_of
 
-    try:
-        values = [document.value for document in documents.parse(content, "")]
-    except BadInput:
-        return is_scenario(content)  # a broken scenario is reported, not passed over
-    # Another file may quote a scenario, as a ConfigMap or a workflow does.
-    return is_scenario(content) and any(
-        isinstance(value, dict) and str(value.get("apiVersion")).startswith("devenv/")
-        for value in values
-    )
+    return format_of(file) == "scenario"
 
 
 class ScenarioFile(pytest.File):

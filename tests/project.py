@@ -83,6 +83,15 @@ class Project:
             if (process.info["environ"] or {}).get("DEVENV_PROCESS", "").startswith(str(self.home))
         ]
 
+    def janitors(self):
+        """The processes that clean up after a killed `run`."""
+        return [
+            process
+            for process in psutil.process_iter(["environ", "cmdline"])
+            if (process.info["environ"] or {}).get("DEVENV_HOME") == str(self.home)
+            and "devenv.scenario.janitor" in (process.info["cmdline"] or [])
+        ]
+
 
 def wait_gone(processes, seconds=60):
     """Until these have exited, whoever their parent is."""

@@ -7,13 +7,10 @@ import pytest
 
 from devenv.spec import scenario
 from devenv.spec.blueprint import Blueprint, Overrides
+from tests.manual import blocks, write_files
 from tests.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -29,9 +26,7 @@ def test_links_and_whole_files(page, project):
 
 @pytest.mark.parametrize("name", ["README.md", "docs/reproducing.md"])
 def test_the_commands_of_a_page_succeed_in_order(name, project):
-    for block in blocks(ROOT / name, "yaml"):
-        if named := re.match(r"# (\S+\.yaml)\n", block):
-            project.write(named[1], block)
+    write_files(ROOT / name, project)
     commands = re.findall(
         r"^\$ devenv (.*)$", "".join(blocks(ROOT / name, "console")), re.MULTILINE
     )

@@ -9,6 +9,7 @@ from devenv.transitions import subject
 from devenv.transitions.survey import survey_in
 from devenv.transitions.values import others
 from devenv.transitions.verdicts import Findings, Trial, classify
+from tests import manual
 from tests.project import ROOT
 
 SAME = "self == oldSelf"
@@ -52,20 +53,9 @@ def sample(kind, spec, **sections):
 
 
 def test_the_table_is_the_one_in_the_manual(project):
-    spec = struct(
-        "!has(oldSelf.owner) || (has(self.owner) && self.owner == oldSelf.owner)",
-        "has(self.region) == has(oldSelf.region)",
-        disk=struct(required=["size"], size=ruled(SAME, type="integer")),
-        owner=ruled(description="As in ${USER}."),
-        region=ruled(SAME),
-        replicas=ruled(type="integer"),
-        **{"class": ruled(SAME)},
-    )
-    values = {"class": "a", "disk": {"size": 1}, "owner": "me", "region": "eu", "replicas": 1}
-    project.write("widgets.yaml", crd("Widget", spec))
-    project.write("widget.yaml", sample("Widget", values))
+    manual.write_files(page := ROOT / "docs/transitions.md", project)
     table = project.run("transitions", "widgets.yaml", "widget.yaml").stdout
-    assert f"widget.yaml\n{table}```" in (ROOT / "docs/transitions.md").read_text()
+    assert f"widget.yaml\n{table}```" in page.read_text()
     assert not any(project.home.glob("environments/*"))
 
 

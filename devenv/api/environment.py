@@ -157,7 +157,7 @@ class Environment:
             api_version, kind, namespace, labels=label_query({**(labels or {})})
         )
 
-    async def _read(self, api_version: str, kind: str, namespace: str, **query: str) -> list[Obj]:
+    async def _read(self, api_version: str, kind: str, namespace: str, **query: Any) -> list[Obj]:
         async def read() -> list[Obj]:
             client = self._core.client
             selection = await Selection.of(client, {"apiVersion": api_version, "kind": kind})

@@ -26,10 +26,11 @@ def validate(paths: tuple[Path, ...], file: Path | None, as_json: bool, **rest: 
     """
     from devenv.cli.running import run
     from devenv.environment import locating, validating
+    from devenv.spec import formats
 
     chosen = [*([locating.environment_file(file)] if file or not paths else []), *paths]
     if not (file or paths):
-        chosen += validating.own_files(Path("scenarios"))
+        chosen += formats.files_below(Path("scenarios"), *formats.OWN)
     overrides = options.overrides(**rest)
     findings = run(lambda emit: validating.validate(chosen, overrides, emit))
     for finding in findings:

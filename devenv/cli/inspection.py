@@ -47,15 +47,15 @@ def status(file: Path | None, name: str | None, as_json: bool, everything: bool)
 
 def _show_status(status: "Status") -> None:
     state = status.state
-    simulated = ", pods are simulated" if state.provider == "embedded" else ""
+    simulated = ", pods are simulated" if state.is_simulated else ""
     title = output.styled(status.workspace.name, bold=True)
     output.result(title, f" ({state.provider}{simulated}) from {state.file}")
     for health in (*status.cluster, *status.components):
         output.result(
             f"  {health.name:<24} ", output.state(health.state), f"  {health.detail}".rstrip()
         )
-        if health.last_lines:
-            output.result(output.indented(health.last_lines, 6))
+        for line in health.last_lines.splitlines():
+            output.result("      ", line)
     if not status.is_healthy:
         output.result("`devenv up` resumes it, with its data.")
 

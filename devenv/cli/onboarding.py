@@ -73,11 +73,12 @@ def doctor(file: Path | None, provider: str | None, as_json: bool) -> int:
     is_fit = all(finding.state != "failed" for finding in findings)
     if as_json:
         output.as_json({"ok": is_fit, "checks": [vars(finding) for finding in findings]})
-    margin = NAME_WIDTH + STATE_WIDTH
-    for finding in findings if not as_json else []:
-        state = output.state(finding.state, STATE_WIDTH)
-        text = "\n".join(_wrapped(f"{finding.detail}\n{finding.cure}", margin))
-        output.result(finding.name.ljust(NAME_WIDTH), state, output.indented(text, margin).lstrip())
+    else:
+        margin = NAME_WIDTH + STATE_WIDTH
+        for finding in findings:
+            state = output.state(finding.state, STATE_WIDTH)
+            lines = _wrapped(f"{finding.detail}\n{finding.cure}", margin)
+            output.result(finding.name.ljust(NAME_WIDTH), state, f"\n{' ' * margin}".join(lines))
     return 0 if is_fit else Breakage.exit_code
 
 

@@ -55,7 +55,3 @@ def error(problem: DevenvError, subject: str = "") -> None:
 
 def as_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
-
-
-def indented(text: str, margin: int) -> str:
-    return "\n".join(" " * margin + line for line in text.splitlines())

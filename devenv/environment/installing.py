@@ -78,7 +78,7 @@ async def install(environment: Environment, component: Component) -> ComponentRe
         if was_ready and not (installed.changed or pruned):
             result.state = "unchanged"
     except DevenvError as error:
-        error.cure = error.cure or refusals.cure(job, error.message)
+        error.cure = error.cure or refusals.cure(environment, error.message, component.name)
         result.state, result.error = "failed", error
     if environment.api_answers.is_set():
         crds.report(job)

@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from devenv.concurrency import each, task_group
-from devenv.environment.objects.pruning import find
+from devenv.environment.objects.inventory import find
 from devenv.environment.state import Record, State
 from devenv.errors import BadInput
 from devenv.host.daemons import Daemon

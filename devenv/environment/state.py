@@ -63,6 +63,7 @@ class State:
     is_default: bool = False  # what commands on that file mean when they get no --name
     is_temporary: bool = False  # a scenario's, to be removed once its runner is gone
     provider: str = ""
+    is_simulated: bool = False  # no container runs
     definition: dict[str, Any] = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
     components: dict[str, Record] = field(default_factory=dict)

@@ -43,6 +43,7 @@ class Status:
         return {
             "name": self.workspace.name,
             "provider": self.state.provider,
+            "simulated": self.state.is_simulated,
             "kubeconfig": str(self.workspace.kubeconfig),
             "file": self.state.file,
             "healthy": self.is_healthy,
@@ -114,7 +115,9 @@ def _of_component(
         return Health(name, state, "running") if daemon.is_running() else _of_daemon(daemon)
     if items is None:
         return Health(name, "unknown", "the cluster does not answer")
-    for workload in _workloads(record) if state in GOOD else []:
+    if state not in GOOD:
+        return Health(name, state)
+    for workload in _workloads(record):
         listed = items.get(_list_path(workload), [])
         found = [obj | {"kind": workload.kind} for obj in listed if name_of(obj) == workload.name]
         if problem := rollout.shortfall(found[0]) if found else "is missing":

@@ -6,9 +6,10 @@ from dataclasses import replace
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment.components.helm.release import Release
 from devenv.environment.components.helm.review import MANAGER
 from devenv.environment.environment import Environment
-from devenv.environment.objects import pruning
+from devenv.environment.objects import inventory, pruning
 from devenv.environment.objects.staging import STAGES, stage
 from devenv.environment.stand_in.takeover import hand_back_all
 from devenv.environment.state import Record, State, Tracked
@@ -16,8 +17,8 @@ from devenv.errors import Breakage, Failure
 from devenv.events import Notice, Working
 from devenv.kube.client import Client, connect
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import dig, name_of
-from devenv.kube.resources import CRDS, NAMESPACES, SECRETS
+from devenv.kube.objects import dig
+from devenv.kube.resources import CRDS, NAMESPACES
 from devenv.kube.watch import wait_gone
 from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
@@ -60,7 +61,7 @@ async def _uninstall(environment: Environment) -> None:
     custom = await pruning.prune(thorough, [t for t in ours if stage(t.kind) == len(STAGES)])
     await _wait_gone(client, custom.deleted)
     await pruning.prune(thorough, [t for t in ours if t.kind not in SHAREABLE])
-    await each(lambda release: _forget_release(client, release), releases)
+    await each(lambda release: Release.parse(release).forget(client), releases)
     for holder, held in (await pruning.prune(environment, ours)).spared:
         environment.emit(Notice(CLUSTER, f"kept {holder}, which holds {held}"))
 
@@ -75,14 +76,6 @@ def _is_own_release(environment: Environment, record: Record) -> bool:
     return not is_adopted
 
 
-async def _forget_release(client: Client, release: str) -> None:
-    """`helm uninstall` would run hooks, and delete CRDs and namespaces whatever they hold."""
-    namespace, name = release.split("/")
-    labels = f"owner=helm,name={name}"
-    for revision in await client.items(SECRETS, namespace, labels=labels, metadata_only=True):
-        await client.delete(SECRETS, name_of(revision), namespace)
-
-
 async def _wait_gone(client: Client, deleted: Collection[Tracked]) -> None:
     async def wait(tracked: Tracked) -> None:
         resource = await client.resource(tracked.api_version, tracked.kind)
@@ -94,7 +87,7 @@ async def _wait_gone(client: Client, deleted: Collection[Tracked]) -> None:
     held = [
         f"{tracked} is held back by {', '.join(finalizers)}."
         for tracked in deleted
-        if (finalizers := dig(await pruning.find(client, tracked), "metadata", "finalizers"))
+        if (finalizers := dig(await inventory.find(client, tracked), "metadata", "finalizers"))
     ]
     if held:
         raise Failure(

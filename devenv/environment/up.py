@@ -98,10 +98,9 @@ async def running(
             await down.remove_if_hollow(workspace)
             raise
         environment.save()
-        is_simulated = not provider.capabilities.containers
         seconds = time.monotonic() - began
         identity = (workspace.name, provider.name, workspace.kubeconfig)
-        yield environment, Report(*identity, is_simulated, seconds, state.ports, results)
+        yield environment, Report(*identity, state.is_simulated, seconds, state.ports, results)
 
 
 def port_of(state: State, name: str) -> int:
@@ -135,6 +134,7 @@ async def _clear_the_way(environment: Environment, permissions: Permissions) -> 
     else:
         await down.dismantle(workspace, state, environment.emit)
     state.provider, state.definition = provider.name, wanted
+    state.is_simulated = not provider.capabilities.containers
     environment.save()
 
 

@@ -1,11 +1,10 @@
 """Checking files, and the files that they name, with no cluster."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from devenv.environment.components.helm import chart
 from devenv.environment.objects import sources
@@ -17,9 +16,8 @@ from devenv.spec import documents, scenario
 from devenv.spec.blueprint import Blueprint, Overrides
 from devenv.spec.documents import Document, Location, shown
 from devenv.spec.environment import Component
+from devenv.spec.formats import OWN, Format, files_below, format_of
 from devenv.spec.manifests import objects_in
-
-Format = Literal["environment", "scenario", "manifests"]
 
 
 @dataclass
@@ -35,7 +33,7 @@ async def validate(paths: Sequence[Path], overrides: Overrides, emit: Emit) -> l
     """A folder stands for devenv's own files in it or, if it has none, for its manifests."""
     findings = []
     for file in dict.fromkeys(meant for path in paths for meant in _files_meant(path.resolve())):
-        findings.append(finding := Finding(shown(file), _format_of(file)))
+        findings.append(finding := Finding(shown(file), format_of(file)))
         await _Check(finding, overrides, emit).run(file)
     return findings
 
@@ -44,25 +42,8 @@ def _files_meant(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     if (path / "devenv.yaml").is_file():
-        return [path / "devenv.yaml", *own_files(path / "scenarios")]
-    return own_files(path) or [path]
-
-
-def own_files(folder: Path) -> list[Path]:
-    """The environment and scenario files below a folder."""
-    return [file for file in sorted(folder.rglob("*.y*ml")) if _format_of(file) != "manifests"]
-
-
-def _format_of(path: Path) -> Format:
-    """By a look at the text, so that a file that does not parse is still taken for what it is."""
-    try:
-        text = documents.decode(documents.read_file(path), shown(path))
-    except BadInput:  # checking it will say why
-        text = ""
-    is_ours = "devenv/v" in text or not re.search(r"\bmetadata\b", text)
-    if is_ours and (kind := re.search(r"\bkind\W+(Environment|Scenario)\b", text)):
-        return "scenario" if kind[1] == "Scenario" else "environment"
-    return "environment" if path.name == "devenv.yaml" else "manifests"
+        return [path / "devenv.yaml", *files_below(path / "scenarios", *OWN)]
+    return files_below(path, *OWN) or [path]
 
 
 class _Check:
@@ -124,9 +105,10 @@ class _Check:
                 documents.read_file(
                     component.image.dockerfile or component.image.context / "Dockerfile"
                 )
-        for index, file in enumerate(component.helm.values_files if component.helm else []):
-            with self._noting(document, (*at, "valuesFiles", index)):
-                _parse(file)
+        if component.helm:
+            for index, file in enumerate(component.helm.values_files):
+                with self._noting(document, (*at, "valuesFiles", index)):
+                    _parse(file)
 
     async def _manifests(self, named: list[Any], folder: Path, exclude: Sequence[str] = ()) -> None:
         """URLs are not fetched."""

@@ -22,8 +22,8 @@ SUPPLY = "To supply a binary yourself, put it in a folder that DEVENV_TOOLS name
 async def choose(binary: str, version: str, platform: str) -> Build:
     """The pinned build of that version, or else the channel's newest that it begins."""
     package = PACKAGE_OF[binary]
-    for build in PINS if platform == PINNED_PLATFORM else []:
-        if (build.package, build.version) == (package, version):
+    for build in PINS:
+        if (PINNED_PLATFORM, build.package, build.version) == (platform, package, version):
             return build
     gateway = rattler.Gateway(cache_dir=folders.cache() / "index")
     try:

@@ -120,9 +120,16 @@ class Client:
             if not params["continue"]:
                 return Listing(items, page["metadata"].get("resourceVersion", ""))
 
-    async def items(self, resource: Resource, namespace: str = "", **selection: Any) -> list[Obj]:
-        """The objects of `listing`."""
-        return (await self.listing(resource, namespace, **selection)).items
+    async def items(
+        self, resource: Resource, namespace: str = "", *, none_if: int = 0, **selection: Any
+    ) -> list[Obj]:
+        """The objects of `listing`, or none if it is refused with the status `none_if`."""
+        try:
+            return (await self.listing(resource, namespace, **selection)).items
+        except ApiError as error:
+            if error.status != none_if:
+                raise
+            return []
 
     async def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
         path = (await self.resource_of(obj)).path(namespace=namespace_of(obj) or "default")
@@ -151,13 +158,12 @@ class Client:
         *,
         patch_type: PatchType = "merge",
         subresource: str = "",
-        dry_run: bool = False,
     ) -> Obj:
         """A `metadata.resourceVersion` in the patch makes it conditional: 409 if outdated."""
         return await self.request(
             "PATCH",
             resource.path(name, namespace, subresource),
-            params={"fieldValidation": "Strict", "dryRun": dry_run and "All"},
+            params={"fieldValidation": "Strict"},
             body=patch,
             content_type=f"application/{patch_type}-patch+json",
         )

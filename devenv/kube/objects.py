@@ -78,6 +78,12 @@ def taint_text(taint: Obj) -> str:
     return f"{taint['key']}{value}:{taint['effect']}"
 
 
+def image_name(reference: str) -> str:
+    """Without its tag and digest. A registry's port stays."""
+    folder, slash, last = reference.partition("@")[0].rpartition("/")
+    return folder + slash + last.partition(":")[0]
+
+
 def to_json(value: Any) -> bytes:
     """JSON that is also YAML, as which Helm and a server-side apply read it.
 

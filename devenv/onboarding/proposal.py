@@ -10,7 +10,7 @@ from devenv.environment.checks import rollout
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import main_container
 from devenv.environment.stand_in.route import DEFAULT_WEBHOOK_PORT
-from devenv.kube.objects import Obj, dig, name_of, namespace_of
+from devenv.kube.objects import Obj, dig, image_name, name_of, namespace_of
 from devenv.kube.resources import CRDS, DEPLOYMENTS, NAMESPACES
 from devenv.onboarding.survey import Survey, slug
 
@@ -95,8 +95,7 @@ def _image(found: Survey, operator: Obj | None) -> Obj | None:
     if not found.dockerfile:
         return None
     reference = main_container(dig(operator, "spec", "template", default={})).get("image")
-    folder, slash, last = str(reference or slug(found.folder.name)).split("@")[0].rpartition("/")
-    name = folder + slash + last.partition(":")[0]
+    name = image_name(str(reference or slug(found.folder.name)))
     return {"image": {"name": name, "dockerfile": _relative(found, found.dockerfile)}}
 
 

@@ -1,8 +1,7 @@
 """Finding scenarios by name or path, and choosing among their variants."""
 
 import itertools
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from devenv.host import folders
 from devenv.spec import documents
 from devenv.spec import scenario as spec
 from devenv.spec.blueprint import Overrides, check_overrides_apply
+from devenv.spec.formats import files_below
 from devenv.spec.problems import suggestion
 from devenv.spec.scenario import Scenario
 
@@ -66,40 +66,33 @@ def _named(wanted: str) -> list[Path]:
     path = Path(wanted)
     if path.is_file():
         return [path.resolve()]
-    if path.is_dir() and (found := list(_scenario_files(path))):
-        return [file for file, _ in found]
+    if path.is_dir() and (found := _below(path)):
+        return found
     known: dict[str, Path] = {}
     for folder in (LOCAL, folders.bundled() / LOCAL):  # the user's own come first
-        for file, name in _scenario_files(folder):
-            known.setdefault(name, file)
+        for file in _below(folder):
+            known.setdefault(_name_in(file), file)
         if wanted in known:
             return [known[wanted]]
     raise BadInput(f"there is no scenario and no file {wanted!r}; {suggestion(wanted, known)}")
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    if found := [file for file, _ in _scenario_files(folder)]:
+    if found := _below(folder):
         return found
     raise BadInput(f"there is no scenario under {folder}.", "A scenario has `kind: Scenario`.")
 
 
-def _scenario_files(folder: Path) -> Iterator[tuple[Path, str]]:
-    """With their names. Manifests and charts lie beside them; a broken scenario is not skipped."""
-    for file in sorted(folder.rglob("*.y*ml")):
-        content = documents.read_file(file) if file.is_file() else b""
-        if is_scenario(content) or file.stem == "scenario":
-            try:
-                name = documents.parse_own(content, "").value.get("name")
-            except BadInput:
-                name = file.parent.name if file.stem == "scenario" else file.stem
-            yield file.resolve(), str(name)
+def _below(folder: Path) -> list[Path]:
+    return [file.resolve() for file in files_below(folder, "scenario")]
 
 
-def is_scenario(content: bytes) -> bool:
-    """By its text, so that a file with a syntax error or a misspelt key still counts."""
-    text = content.replace(b"\0", b"")  # as UTF-16 has between ASCII letters
-    is_ours = re.search(rb"apiVersion\W+devenv/", text)
-    return bool(is_ours and re.search(rb"(?im)kind\W+Scenario|^steps:", text))
+def _name_in(file: Path) -> str:
+    """A broken scenario goes by its path, so that asking for it shows what is wrong."""
+    try:
+        return str(documents.read_own(file).value.get("name"))
+    except BadInput:
+        return file.parent.name if file.stem == "scenario" else file.stem
 
 
 def _check_names(scenarios: list[Scenario]) -> None:

@@ -1,12 +1,16 @@
 """The `patch` and `delete` steps."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import anyio
 
 from devenv.concurrency import each
 from devenv.environment.environment import Environment
 from devenv.environment.objects.retrying import patiently
+from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput
 from devenv.kube.client import Client, PatchType
 from devenv.kube.errors import ApiError
@@ -15,6 +19,8 @@ from devenv.kube.watch import Mirror
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.selecting import Selection
 from devenv.spec.scenario import Step
+
+T = TypeVar("T")
 
 
 async def patch(environment: Environment, step: Step, seconds: float) -> list[Obj]:
@@ -43,7 +49,7 @@ async def patch(environment: Environment, step: Step, seconds: float) -> list[Ob
 
     first: PatchType = "merge" if step.type == "merge" else "strategic-merge"
     targets = await _targets(environment, selection, step.patch)
-    return await each(lambda target: patiently(lambda: send(target, first), seconds), targets)
+    return await _to_each(environment, lambda target: send(target, first), targets, seconds)
 
 
 async def delete(environment: Environment, step: Step, seconds: float) -> list[Obj]:
@@ -57,10 +63,20 @@ async def delete(environment: Environment, step: Step, seconds: float) -> list[O
     async def send(target: Obj) -> bool:
         return await client.delete(selection.resource, name_of(target), namespace_of(target))
 
-    await each(lambda target: patiently(lambda: send(target), seconds), targets)
+    await _to_each(environment, send, targets, seconds)
     if step.wait is not False:
         await _wait_gone(client, selection, targets, seconds)
     return targets
+
+
+async def _to_each(
+    environment: Environment,
+    send: Callable[[Obj], Awaitable[T]],
+    targets: list[Obj],
+    seconds: float,
+) -> list[T]:
+    cure = partial(refusals.cure, environment)
+    return await each(lambda obj: patiently(partial(send, obj), seconds, is_hopeless=cure), targets)
 
 
 async def _targets(environment: Environment, selection: Selection, written: Obj) -> list[Obj]:

@@ -5,7 +5,7 @@ from typing import NoReturn
 import anyio
 
 from devenv.environment.checks import diagnosis
-from devenv.environment.objects.pruning import find
+from devenv.environment.objects.inventory import find
 from devenv.errors import Breakage, DevenvError
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, is_terminating, name_of

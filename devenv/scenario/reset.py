@@ -15,7 +15,7 @@ from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, namespace_of
-from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES, Resource
+from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES
 from devenv.kube.snapshot import ObjectChange, Snapshot
 from devenv.kube.watch import Mirror, wait_until
 
@@ -100,15 +100,10 @@ async def restore(client: Client, baseline: Baseline) -> list[ObjectChange]:
 
 
 async def _read(client: Client) -> Objects:
-    async def items(resource: Resource) -> list[Obj]:
-        try:
-            return await client.items(resource, metadata_only=resource == EVENTS)
-        except ApiError as error:
-            if error.status != 404:  # its CRD has just gone
-                raise
-            return []
-
-    lists = await each(items, await watchable_resources(client))
+    lists = await each(  # a CRD may go meanwhile
+        lambda resource: client.items(resource, metadata_only=resource == EVENTS, none_if=404),
+        await watchable_resources(client),
+    )
     return {Ref.of(obj): obj for obj in itertools.chain(*lists)}
 
 

@@ -13,6 +13,7 @@ from devenv.environment.job import Job
 from devenv.environment.objects.applying import Applier
 from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.report import ComponentResult
+from devenv.environment.stand_in import refusals
 from devenv.environment.state import Record
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
@@ -63,12 +64,13 @@ class Session:
         except Unmet:
             raise
         except Failure as refusal:
+            refusal.cure = refusal.cure or refusals.cure(self.environment, refusal.message)
             if not excuse:
                 raise
-            if _one_line(excuse) not in _one_line(str(refusal)):
+            if _one_line(excuse) not in _one_line(refusal.message):  # our own advice is no refusal
                 raise Unmet(f"it was refused, but not with {excuse!r}:\n{refusal}") from None
-            telling = [line for line in str(refusal).splitlines() if excuse in line]
-            return Outcome(refusal="\n".join(telling) or str(refusal))
+            telling = [line for line in refusal.message.splitlines() if excuse in line]
+            return Outcome(refusal="\n".join(telling) or refusal.message)
         if step.fails:
             raise Unmet(f"it succeeded, but should have been refused with {step.fails!r}")
         return outcome

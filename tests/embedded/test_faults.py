@@ -18,7 +18,7 @@ import pytest
 from devenv.host import certificates, folders
 from devenv.providers.embedded import credentials, template
 from tests.project import Project, fetch_tools, wait_gone
-from tests.scenarios.writing import IDLER, config_map
+from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
 COMPONENTS = ({"name": "settings", "manifests": [config_map("settings", a="1")]}, IDLER)
 
@@ -108,24 +108,35 @@ def test_an_interrupted_resume_loses_nothing(stored):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_signals_at_random_moments_of_up_and_down(project, how):
-    def interrupt(command, latest):
-        with project.start(command) as process:
+def test_signals_at_random_moments_of_up_down_and_run(project, how):
+    def interrupt(*command, latest):
+        with project.start(*command) as process:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(moments.uniform(0.1, latest))
             process.send_signal(how)
             # Python itself may be interrupted while it starts, before any of our code runs.
             assert "in main\n" not in process.communicate(timeout=60)[1]
 
+    def assert_nothing_is_left():
+        assert project.processes() == []
+        assert list(project.home.glob("environments/*")) == []
+        assert list(temporary.iterdir()) == []
+
     moments = random.Random(f"{how} {os.environ.get('FAULT_SEED')}")
+    (temporary := project.folder / "tmp").mkdir()
+    project.environ["TMPDIR"] = str(temporary)
     project.environment(*COMPONENTS)
-    interrupt("up", 2.5)
+    interrupt("up", latest=2.5)
     project.up()
     assert len(project.processes()) == 2 * 6
-    interrupt("down", 0.5)
+    interrupt("down", latest=0.5)
     project.run("down")
-    assert project.processes() == []
-    assert list(project.home.glob("environments/*")) == []
+    assert_nothing_is_left()
+
+    project.write("s.yaml", scenario("s", {"expect": NODE}, components=COMPONENTS))
+    interrupt("run", "s.yaml", latest=3)
+    wait_gone(project.janitors())
+    assert_nothing_is_left()
 
 
 def test_two_ups_at_once_make_one_environment(project):

@@ -6,7 +6,6 @@ import os
 import signal
 from xml.etree import ElementTree
 
-import psutil
 import pytest
 
 from tests.project import wait_gone
@@ -144,10 +143,10 @@ def test_a_cluster_dies_with_its_runner(project, how):
     project.write("s.yaml", scenario("s", {"run": "echo >started; sleep 600"}, components=[IDLER]))
     with project.start("run", "s.yaml") as runner:
         started.read_text()
-        helpers = psutil.Process(runner.pid).children()
+        janitors = project.janitors()
         assert project.processes()
         runner.send_signal(how)
         assert runner.wait() == (130 if how == signal.SIGINT else -9)
-    wait_gone(helpers)
+    wait_gone(janitors)
     assert project.processes() == []
     assert list(project.home.glob("environments/*")) == []

@@ -1,5 +1,8 @@
 """Each kind of step, and the weighing of verdicts, on one real cluster."""
 
+import itertools
+
+import anyio
 import pytest
 
 from devenv.concurrency import background
@@ -129,6 +132,28 @@ async def test_fails_demands_its_refusal_and_may_fail_allows_only_its_own(perfor
         await perform(patch=edit, mayFail="quota")
     with pytest.raises(Failure, match="it succeeded"):
         await perform(run="echo is immutable", fails="is immutable")
+
+
+async def test_an_edit_that_a_missing_webhook_guards_fails_at_once_with_the_cures(perform):
+    guarded = config_map("guarded")
+    guarded["metadata"]["labels"] = labels = {"guarded": "yes"}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+    webhook = {
+        "name": "guard.example.io",
+        "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+        "rules": [rule | {"operations": ["UPDATE"]}],
+        "objectSelector": {"matchLabels": labels},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+    }
+    identity = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "guard"}}
+    configuration = identity | {"kind": "ValidatingWebhookConfiguration", "webhooks": [webhook]}
+    await perform(apply=[guarded, configuration])
+    with pytest.raises(Failure, match=r"(?s)not found.*standsInFor"), anyio.fail_after(20):
+        for turn in itertools.count():  # nothing shows when the server has loaded a webhook
+            await perform(patch=config_map("guarded", turn=str(turn)), within=600)
+    with pytest.raises(Failure, match="refused, but not with 'standsInFor'"):
+        await perform(patch=config_map("guarded", turn="last"), fails="standsInFor")
 
 
 async def test_a_delete_that_hangs_names_the_finalizer(perform):

@@ -7,14 +7,18 @@ import jsonschema
 import pytest
 import yaml
 
-from devenv.environment.validating import own_files
+from devenv.spec.formats import OWN, files_below
 from devenv.spec.schema import json_schema
 from tests.project import ROOT
 
 CONFIG = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}}
 SCENARIO = {"apiVersion": "devenv/v1", "kind": "Scenario", "name": "s"}
 ENVIRONMENT = {"apiVersion": "devenv/v1", "kind": "Environment", "name": "e"}
-EXAMPLES = [ROOT / "devenv.yaml", *own_files(ROOT / "scenarios"), *own_files(ROOT / "examples")]
+EXAMPLES = [
+    ROOT / "devenv.yaml",
+    *files_below(ROOT / "scenarios", *OWN),
+    *files_below(ROOT / "examples", *OWN),
+]
 
 
 def test_validate_checks_the_nearest_file_the_scenarios_and_what_they_name(project):

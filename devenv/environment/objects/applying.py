@@ -121,7 +121,9 @@ class Applier:
                 lambda: write(job, obj, live),
                 job.timeout,
                 lambda reason: job.working(f"retrying {tracked}: {reason}"),
-                is_hopeless=lambda reason: refusals.cure(job, reason),
+                is_hopeless=lambda reason: refusals.cure(
+                    job.environment, reason, job.component.name
+                ),
             )
         except ApiError as error:
             message = Redactor([obj]).text(error.message)  # servers and webhooks quote values

@@ -8,6 +8,7 @@ from devenv.environment.environment import Environment
 from devenv.environment.job import Job
 from devenv.environment.state import Tracked
 from devenv.host.digests import digest
+from devenv.kube.client import Client
 from devenv.kube.errors import UnknownKind
 from devenv.kube.objects import Obj, annotations_of, dig, is_terminating, name_of, namespace_of
 from devenv.kube.resources import CRDS
@@ -60,6 +61,14 @@ def signature(live: Obj | None, manager: str) -> str:
         return digest(metadata["uid"], metadata["resourceVersion"])
     managed = [entry for entry in metadata.get("managedFields", []) if entry["manager"] == manager]
     return digest(metadata["uid"], managed)
+
+
+async def find(client: Client, tracked: Tracked) -> Obj | None:
+    try:
+        resource = await client.resource(tracked.api_version, tracked.kind)
+    except UnknownKind:
+        return None
+    return await client.get(resource, tracked.name, tracked.namespace)
 
 
 async def look_up(job: Job, wanted: Iterable[Tracked]) -> dict[str, Obj]:

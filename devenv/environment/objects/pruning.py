@@ -8,15 +8,15 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.environment import Environment
-from devenv.environment.objects.inventory import was_created
+from devenv.environment.objects.inventory import find, was_created
 from devenv.environment.objects.staging import stage
 from devenv.environment.state import Tracked
 from devenv.kube.client import Client
 from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
-from devenv.kube.errors import ApiError, UnknownKind
+from devenv.kube.errors import ApiError
 from devenv.kube.objects import FURNITURE, Obj, Ref, dig, is_terminating, name_of
-from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, Resource
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES
 from devenv.kube.watch import wait_gone
 
 HOLDERS = (CRDS.kind, NAMESPACES.kind, CLAIMS.kind, "PersistentVolume")
@@ -57,14 +57,6 @@ async def prune(environment: Environment, unwanted: Collection[Tracked]) -> Prun
     return pruned
 
 
-async def find(client: Client, tracked: Tracked) -> Obj | None:
-    try:
-        resource = await client.resource(tracked.api_version, tracked.kind)
-    except UnknownKind:
-        return None
-    return await client.get(resource, tracked.name, tracked.namespace)
-
-
 async def data_held(client: Client, obj: Obj) -> str:
     """What deleting an object would destroy with it, in words. Empty if nothing."""
     if obj["kind"] not in HOLDERS:
@@ -83,16 +75,11 @@ async def data_held(client: Client, obj: Obj) -> str:
 
 
 async def _contents(client: Client, namespace: str) -> list[Obj]:
-    async def read(resource: Resource) -> list[Obj]:
-        try:
-            return await client.items(resource, namespace, metadata_only=True)
-        except ApiError as error:
-            if error.status != 404:  # its CRD has just gone
-                raise
-            return []
-
     resources = [r for r in await watchable_resources(client) if r.namespaced]
-    lists = await each(read, [resource for resource in resources if resource.kind not in LITTER])
+    lists = await each(  # a CRD may go meanwhile
+        lambda resource: client.items(resource, namespace, metadata_only=True, none_if=404),
+        [resource for resource in resources if resource.kind not in LITTER],
+    )
     local_kinds = {resource.kind for resource in resources}
 
     def counts(obj: Obj) -> bool:

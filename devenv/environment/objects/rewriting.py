@@ -7,7 +7,7 @@ from typing import Any
 
 from devenv.environment.job import Job
 from devenv.environment.stand_in.making_way import StandIns
-from devenv.kube.objects import Obj, labels_of
+from devenv.kube.objects import Obj, image_name, labels_of
 from devenv.spec.ordering import ancestors
 
 
@@ -46,8 +46,7 @@ class Rewriter:
 
     def _built_image(self, container: Obj) -> str | None:
         """What replaces a container's image, if that is one of ours under any tag."""
-        folder, slash, last = container["image"].partition("@")[0].rpartition("/")
-        return self.images.get(folder + slash + last.partition(":")[0])
+        return self.images.get(image_name(container["image"]))
 
 
 def _containers(value: Any) -> Iterator[Obj]:

@@ -25,14 +25,15 @@ async def write(job: Job, obj: Obj, live: Obj | None) -> Obj:
 def _former_managers(job: Job, live: Obj) -> set[str]:
     """Of the components that the object has left, or that have been renamed."""
     prefix, key = job.manager.removesuffix(job.component.name), inventory.track(live).key
-    present = {
+    managers = {entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])}
+    if not (others := {m for m in managers if m.startswith(prefix)} - {job.manager}):
+        return others  # as nearly always, which spares a search through all objects for each
+    return others - {
         tracked.manager
         for record in job.environment.state.components.values()
         for tracked in (*record.objects, *record.leftovers)  # the latter, while it installs
         if tracked.key == key
     }
-    managers = {entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])}
-    return {m for m in managers if m.startswith(prefix)} - present - {job.manager}
 
 
 async def _apply(job: Job, obj: Obj, live: Obj | None) -> Obj:

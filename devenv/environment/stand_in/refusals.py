@@ -2,16 +2,15 @@
 
 import re
 
-from devenv.environment.job import Job
+from devenv.environment.environment import Environment
 from devenv.environment.stand_in.route import Route
 from devenv.spec.ordering import ancestors
 
 MISSING_SERVICE = re.compile(r'webhook.*service "[^"]+" not found')
 
 
-def cure(job: Job, message: str) -> str:
+def cure(environment: Environment, message: str, component: str = "") -> str:
     """What to do about a write that failed with this message, if waiting will not help."""
-    environment = job.environment
     if MISSING_SERVICE.search(message) and not environment.provider.capabilities.containers:
         return (
             "Nothing can serve that webhook on the embedded provider. Install its Service and"
@@ -20,10 +19,10 @@ def cure(job: Job, message: str) -> str:
     for name, route in Route.all(environment.workspace).items():
         is_asked = route.host and re.search(rf"{re.escape(route.url)}\b", message)
         is_running = environment.workspace.process(name).is_running()
-        comes_later = job.component.name in ancestors(environment.plan.prerequisites, [name])
+        comes_later = component in ancestors(environment.plan.prerequisites, [name])
         if is_asked and not is_running and comes_later:
             return (
                 f"The process {name} serves that webhook, and starts only after"
-                f" {job.component.name}. Move the object to a component that needs {name}."
+                f" {component}. Move the object to a component that needs {name}."
             )
     return ""

@@ -129,7 +129,9 @@ async def _scale(client: Client, deployment: Obj, replicas: int, original: str |
 async def _point_webhooks(environment: Environment, routes: list[Route]) -> list[Obj]:
     client, endpoints = environment.client, endpoints_of(routes)
     objects = [obj for listed in await each(client.items, webhooks.RESOURCES) for obj in listed]
-    for obj in objects if not environment.provider.capabilities.shared else []:
+    if environment.provider.capabilities.shared:
+        return objects
+    for obj in objects:
         if (wanted := webhooks.redirected(obj, endpoints)) != obj:
             _accept(environment, obj, await client.replace(wanted))
     return objects

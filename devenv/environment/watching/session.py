@@ -19,6 +19,7 @@ from devenv.environment.watching.inputs import Input, inputs_of
 from devenv.errors import Breakage, DevenvError, Failure
 from devenv.events import Emit, Notice
 from devenv.host import locks
+from devenv.host.workspace import Workspace
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
 from devenv.spec.documents import shown
 from devenv.spec.ordering import ancestors, descendants
@@ -157,14 +158,16 @@ class _Session:
     async def _keep_vigil(self, environment: Environment) -> None:
         workspace = environment.workspace
         while workspace.kubeconfig.exists():
-            # With the lock held, another command is stopping and starting them.
-            for name in sorted(self._alive) if not locks.is_held(workspace.folder) else []:
-                daemon = workspace.process(name)
-                if daemon.folder.exists() and not daemon.is_running():
-                    self._alive.remove(name)
-                    self._listener.on_error(Failure(daemon.obituary()))
+            if not locks.is_held(workspace.folder):  # else a command is stopping and starting them
+                self._tell_of_deaths(workspace)
             await anyio.sleep(VIGIL_PAUSE_SECONDS)  # see `Daemon.vigil`
         raise _Removed
+
+    def _tell_of_deaths(self, workspace: Workspace) -> None:
+        for daemon in map(workspace.process, sorted(self._alive)):
+            if daemon.folder.exists() and not daemon.is_running():
+                self._alive.remove(daemon.name)
+                self._listener.on_error(Failure(daemon.obituary()))
 
 
 def _ready(results: list[ComponentResult]) -> set[str]:

@@ -48,7 +48,7 @@ async def install(job: Job) -> Installed:
 
 async def uninstall(environment: Environment, record: Record) -> str:
     """Remove a release, unless Helm would delete data with it: then say what holds which."""
-    release = Release(*record.release.split("/"))
+    release = Release.parse(record.release)
     if await release.last_revision(environment.client):
         if not environment.prune_data and (data := await _data_at_stake(environment, record)):
             return data
@@ -59,7 +59,7 @@ async def uninstall(environment: Environment, record: Record) -> str:
 
 
 async def _data_at_stake(environment: Environment, record: Record) -> str:
-    release = Release(*record.release.split("/"))
+    release = Release.parse(record.release)
     namespaces = {tracked.namespace for tracked in (*record.objects, *record.leftovers)}
     in_manifest = {tracked.key: tracked for tracked in record.objects}
     for holder in await release.holders(environment.client, namespaces):

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from devenv.concurrency import each
 from devenv.environment.objects.inventory import release_of
 from devenv.kube.client import Client
-from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, labels_of, name_of
-from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, SECRETS, VOLUMES, Resource
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, SECRETS, VOLUMES
 
 
 @dataclass(frozen=True)
@@ -15,15 +14,21 @@ class Release:
     namespace: str
     name: str
 
+    @classmethod
+    def parse(cls, text: str) -> "Release":
+        return cls(*text.split("/"))
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
     async def last_revision(self, client: Client) -> Obj | None:
-        """The metadata of the Secret in which Helm keeps it."""
-        revisions = await client.items(
-            SECRETS, self.namespace, labels=f"owner=helm,name={self.name}", metadata_only=True
-        )
+        revisions = await self._revisions(client)
         return max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)
+
+    async def forget(self, client: Client) -> None:
+        """`helm uninstall` would run hooks, and delete CRDs and namespaces whatever they hold."""
+        for revision in await self._revisions(client):
+            await client.delete(SECRETS, name_of(revision), self.namespace)
 
     async def recover(self, client: Client) -> str | None:
         """Forget a revision that an interruption left unfinished, and say how it was left.
@@ -41,16 +46,13 @@ class Release:
 
     async def holders(self, client: Client, namespaces: set[str]) -> list[Obj]:
         """Its objects that can hold data. The cluster is asked, since it may predate our record."""
-
-        async def read(place: tuple[Resource, str]) -> list[Obj]:
-            try:
-                return await client.items(*place, labels="app.kubernetes.io/managed-by=Helm")
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                return []
-
         places = [(resource, "") for resource in (CRDS, NAMESPACES, VOLUMES)]
         places += [(CLAIMS, name) for name in {self.namespace, *namespaces} - {""}]
-        found = await each(read, places)
+        helms = "app.kubernetes.io/managed-by=Helm"
+        found = await each(lambda place: client.items(*place, labels=helms, none_if=403), places)
         return [obj for objects in found for obj in objects if release_of(obj) == str(self)]
+
+    async def _revisions(self, client: Client) -> list[Obj]:
+        """The metadata of the Secrets in which Helm keeps them."""
+        labels = f"owner=helm,name={self.name}"
+        return await client.items(SECRETS, self.namespace, labels=labels, metadata_only=True)

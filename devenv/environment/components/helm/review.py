@@ -50,10 +50,10 @@ class Review:
         }
 
         self.objects = self._rewriter.rewrite(objects)
-        rewritten = iter(self.objects)
+        rewritten = dict(zip(map(id, objects), self.objects, strict=True))
         output: list[bytes] = []
         for text, document in zip(texts, documents, strict=True):
-            after = [next(rewritten) for obj in document if obj in objects]
+            after = [rewritten[id(obj)] for obj in document if id(obj) in rewritten]
             output += [text] if after == document else [to_json(obj) for obj in after]
         return b"\n---\n".join(text.removesuffix(b"\n") for text in output) + b"\n"
 
