@@ -11,12 +11,8 @@ from anyio.abc import TaskStatus
 
 from devenv.concurrency import each, task_group
 from devenv.environment import down, locating
-from devenv.environment.components.process import PortTaken
 from devenv.environment.environment import Environment
-from devenv.environment.installing import install_all
 from devenv.environment.report import ComponentResult, Report
-from devenv.environment.retiring import retire_components
-from devenv.environment.stand_in import takeover
 from devenv.environment.state import State
 from devenv.errors import BadInput
 from devenv.events import Emit, Finished, Notice
@@ -163,6 +159,8 @@ async def _start_cluster(environment: Environment, connection: AsyncExitStack) -
 
     async with task_group() as tasks:
         await tasks.start(start)
+        from devenv.environment.stand_in import takeover  # see `_converge`
+
         client = connect(environment.workspace.kubeconfig, lambda text: emit(Notice(CLUSTER, text)))
         environment.client = await connection.enter_async_context(client)
         await environment.tools_found.wait()
@@ -171,6 +169,12 @@ async def _start_cluster(environment: Environment, connection: AsyncExitStack) -
 
 
 async def _converge(environment: Environment, blueprint: Blueprint) -> list[ComponentResult]:
+    await environment.provider.wait_launched()
+    # Imported while the servers boot, and not before.
+    from devenv.environment.components.process import PortTaken
+    from devenv.environment.installing import install_all
+    from devenv.environment.retiring import retire_components
+
     await retire_components(environment)
     for _ in range(PORT_ATTEMPTS):
         results = await install_all(environment)

@@ -55,6 +55,10 @@ class Provider(ABC):
         cluster is ready: False if it already was. A creation that fails is rolled back.
         """
 
+    async def wait_launched(self) -> None:
+        """Until other work in this process would no longer hold up `start`."""
+        return
+
     @abstractmethod
     async def destroy(self) -> None:
         """Remove the cluster and `folder`, from whatever state they are in."""

@@ -23,8 +23,12 @@ from devenv.spec.blueprint import Blueprint, Plan
 
 @dataclass(frozen=True)
 class _ClusterAlone(Blueprint):
+    """But for the images that need nothing: they add no object, and build while it is created."""
+
     def plan(self, cluster_name: str, port: Callable[[str], int]) -> Plan:
-        return replace(super().plan(cluster_name, port), components=[], prerequisites={})
+        plan = super().plan(cluster_name, port)
+        images = [c for c in plan.components if c.image and not plan.prerequisites[c.name]]
+        return replace(plan, components=images, prerequisites={c.name: [] for c in images})
 
 
 class Venue:
@@ -40,7 +44,7 @@ class Venue:
         return up.running(self.workspace, self.state, blueprint, emit)
 
     async def prepare(self, blueprint: Blueprint, emit: Emit, *, for_reuse: bool) -> None:
-        """Start the cluster with no component, and for reuse note what pristine looks like."""
+        """Start the cluster with nothing in it, and for reuse note what pristine looks like."""
         if self._baseline is None:
             async with self.running(_ClusterAlone(**vars(blueprint)), emit) as (environment, _):
                 if for_reuse:

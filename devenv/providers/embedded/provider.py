@@ -4,13 +4,15 @@ import shutil
 from dataclasses import asdict
 from typing import Any
 
+import anyio
 from anyio.abc import TaskStatus
 
 from devenv.concurrency import each
 from devenv.errors import DevenvError
-from devenv.events import Working
+from devenv.events import Emit, Working
 from devenv.host import toolchain
 from devenv.host.stopping import stop
+from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition
 from devenv.providers import kind_config
@@ -26,6 +28,10 @@ class EmbeddedProvider(Provider):
     name = "embedded"
     capabilities = Capabilities(containers=False, shared=False, starts_fast=True)
 
+    def __init__(self, workspace: Workspace, emit: Emit) -> None:
+        super().__init__(workspace, emit)
+        self._launched = anyio.Event()
+
     def definition(self, cluster: Cluster) -> dict[str, Any]:
         topology = self._topology(cluster)
         return {
@@ -37,6 +43,7 @@ class EmbeddedProvider(Provider):
 
     async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
         if await self._is_healthy():
+            self._launched.set()
             task_status.started()
             return False
         topology = self._topology(cluster)
@@ -58,6 +65,9 @@ class EmbeddedProvider(Provider):
         (self.folder / "ready").touch()
         return True
 
+    async def wait_launched(self) -> None:
+        await self._launched.wait()
+
     async def destroy(self) -> None:
         await stop(self.workspace.servers)
         for folder in (self.workspace.servers, self.folder):
@@ -78,7 +88,8 @@ class EmbeddedProvider(Provider):
             ),
             BINARIES,
         )
-        return Servers(self.workspace, self.folder, dict(zip(BINARIES, paths, strict=True)))
+        binaries = dict(zip(BINARIES, paths, strict=True))
+        return Servers(self.workspace, self.folder, binaries, self._launched.set)
 
     async def _start_the_rest(self, servers: Servers, topology: Topology) -> None:
         kubeconfig = self.workspace.kubeconfig

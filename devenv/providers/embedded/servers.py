@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -38,12 +38,13 @@ class Servers:
     workspace: Workspace
     folder: Path
     binaries: dict[str, Path]
+    on_api_launch: Callable[[], None] = lambda: None
 
     def launch(self, name: str, arguments: Sequence[object]) -> None:
         # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
         environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
         if name == "kube-apiserver":
-            environ["GOGC"] = "400"  # a third less work at start-up for a third more memory
+            environ["GOGC"] = "200"  # a tenth less work for a fifth more memory
         self.workspace.server(name).start([self.binaries[name], *arguments], self.folder, environ)
 
     def launch_kubelet(self, nodes: object) -> None:
@@ -105,6 +106,7 @@ class Servers:
 
         write_private(self.folder / flags.EGRESS_FILE, json.dumps(flags.EGRESS))
         self.launch("kube-apiserver", [*flags.api_server(port), *extra_flags])
+        self.on_api_launch()
         kubeconfig = credentials.kubeconfig(self.folder / "pki", self.workspace.name, port)
         write_private(self.workspace.kubeconfig, kubeconfig)
         async with (

@@ -89,11 +89,15 @@ def _tuning(config: Obj) -> str:
     # After a restart, a lone control plane would wait for its own former lease to expire.
     is_lone = sum(node["role"] == "control-plane" for node in config["nodes"]) == 1
     election = {"leader-elect": "false"} if is_lone else {}
+    # A lone etcd still waits out an election, and the API server then a second before it redials.
+    is_etcd_ours = is_lone and "etcd" not in json.dumps(config)  # `local` rules out `external`
+    etcd = {"local": {"extraArgs": {"heartbeat-interval": "10", "election-timeout": "50"}}}
     return json.dumps(
         {
             "apiVersion": "kubeadm.k8s.io/v1beta3",  # later versions take lists of arguments
             "kind": "ClusterConfiguration",
             "controllerManager": {"extraArgs": manager | election},
             "scheduler": {"extraArgs": election},
+            **({"etcd": etcd} if is_etcd_ours else {}),
         }
     )
