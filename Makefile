@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An editable install has no bytecode, and compiling would be a fifth of each command's start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-kind test-install lint bench
 

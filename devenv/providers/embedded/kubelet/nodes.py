@@ -85,6 +85,8 @@ class Nodes:
             "kubernetes.io/hostname": name,
             "kubernetes.io/os": "linux",
             "kubernetes.io/arch": architecture,
+            "beta.kubernetes.io/os": "linux",
+            "beta.kubernetes.io/arch": architecture,
         }
         taints = list(declared["taints"])
         if declared["role"] == "control-plane":
@@ -94,7 +96,12 @@ class Nodes:
         return {
             "apiVersion": "v1",
             "kind": "Node",
-            "metadata": {"name": name, "labels": labels | declared["labels"]},
+            "metadata": {
+                "name": name,
+                "labels": labels | declared["labels"],
+                # A controller that had to add it would collide with the one that lifts the taint.
+                "annotations": {"node.alpha.kubernetes.io/ttl": "0"},
+            },
             "spec": {"taints": taints},
             "status": {
                 "capacity": CAPACITY,
