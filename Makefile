@@ -3,13 +3,16 @@ BIN := .venv/bin
 # An editable install has no bytecode, and compiling would be a fifth of each command's start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-kind test-install lint bench
+.PHONY: demo test test-library test-kind test-install lint bench
 
 demo: .venv/.installed
 	$(BIN)/devenv run duplicate-install taint-effect-orphan --helm-version 3 --helm-version 4
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses=auto --dist=loadscope
+	$(BIN)/pytest --numprocesses=auto --dist=loadscope --no-loadscope-reorder
+
+test-library: .venv/.installed-dev
+	$(BIN)/pytest -m library
 
 test-kind: .venv/.installed-dev
 	$(BIN)/python -m tests.kind_equipment -- $(BIN)/pytest -m kind

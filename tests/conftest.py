@@ -1,3 +1,4 @@
+import os
 from contextlib import contextmanager
 
 import pytest
@@ -7,6 +8,11 @@ from tests.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """One to spare, since each cluster's start has a second in which nothing computes."""
+    return min(os.cpu_count(), 8) + 1
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import re
 import sys
 
+import pytest
 import yaml
 
 from tests.project import ROOT
@@ -43,6 +44,7 @@ def surprises(results):
     ]
 
 
+@pytest.mark.library
 def test_every_scenario_gives_its_verdicts(project):
     results = run(project)
 

@@ -30,7 +30,7 @@ MEANT = [
     newline=st.sampled_from(["\n", "\r\n"]),
 )
 def test_content_decides_however_it_is_saved(tmp_path_factory, case, stem, dump, encoding, newline):
-    file = tmp_path_factory.getbasetemp() / f"{stem}.yaml"
+    file = tmp_path_factory.mktemp("format") / f"{stem}.yaml"
     file.write_text(dump(case[0]), encoding=encoding, newline=newline)
     assert format_of(file) == case[1]
 

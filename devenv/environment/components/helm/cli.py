@@ -21,6 +21,7 @@ class Helm:
             for name, value in self.workspace.task_environ().items()
             if not name.startswith("HELM_KUBE")
         } | {"HELM_DRIVER": "secret", **self.settings}
+        environ.setdefault("GOGC", "400")  # it is short-lived, and this saves a tenth of its work
         command = [self.workspace.bin / "helm", *arguments]
         return await commands.output(command, environ=environ, pass_fds=pass_fds)
 
