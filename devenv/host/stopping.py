@@ -23,6 +23,8 @@ async def stop(*folders: Path, grace_seconds: float = 0) -> None:
         if grace_seconds:
             with anyio.move_on_after(grace_seconds):
                 await _end(found, signal.SIGTERM)
+        # Children first, so that their keepers reap them: a container's first process may never.
+        await _end(_children_among(found), signal.SIGKILL)
         while found:  # one may have forked in the meantime
             await _end(found, signal.SIGKILL)
             found = _marked(folders)
@@ -51,6 +53,15 @@ def _marked(folders: Collection[Path]) -> list[psutil.Process]:
     for process in found:
         found += unmarked_children.pop(process.pid, [])
     return [process for process in found if _is_alive(process)]
+
+
+def _children_among(processes: Collection[psutil.Process]) -> list[psutil.Process]:
+    ids, children = {process.pid for process in processes}, []
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.ppid() in ids:
+                children.append(process)
+    return children
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -17,6 +17,7 @@ import pytest
 
 from devenv.host import certificates, folders
 from devenv.providers.embedded import credentials, template
+from devenv.providers.embedded.servers import SERVERS
 from tests.project import Project, fetch_tools, wait_gone
 from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
@@ -59,12 +60,12 @@ def assert_recovers(project):
     assert len(project.processes()) == 2 * 6  # five servers and a process, each with its keeper
 
 
-@pytest.mark.parametrize("server", ["etcd", "kubelet"])
+@pytest.mark.parametrize("server", SERVERS)
 def test_one_server_killed(stored, server):
     kill(stored, server)
     health = {each["name"]: each for each in stored.json("status", code=1)["cluster"]}
     assert (health[server]["state"], health[server]["exitCode"]) == ("failed", -9)
-    assert health["kube-scheduler"]["state"] == "running"
+    assert health["kubelet" if server == "etcd" else "etcd"]["state"] == "running"
     assert_recovers(stored)
 
 

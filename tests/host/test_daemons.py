@@ -23,6 +23,15 @@ async def test_the_log_is_bounded_and_the_ending_recorded(tmp_path):
     assert sum(file.stat().st_size for file in daemon.folder.iterdir()) < 2.1 * keeper.LOG_BYTES
 
 
+async def test_a_stopped_server_leaves_no_zombie(tmp_path):
+    os.mkfifo(pid := tmp_path / "pid")
+    daemon = Daemon(tmp_path / "server")
+    daemon.start(["sh", "-c", "echo $$ >pid; exec sleep 600"], tmp_path, os.environ)
+    server = psutil.Process(int(pid.read_text()))
+    await stop(daemon.folder)
+    assert not server.is_running()
+
+
 async def test_stop_ends_the_whole_tree_and_no_bystander(tmp_path):
     os.mkfifo(pids := tmp_path / "pids")
     script = "trap '' TERM; setsid sleep 600 & a=$!; env -i sleep 600 & echo $a $! $$ >pids; wait"
