@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.project import Project
+
 PLUGIN = """\
 #!/bin/sh
 token=$(cat "$(dirname "$0")/token") || { echo "please sign in" >&2; exit 1; }
@@ -76,6 +78,12 @@ def declare(guest, *components):
 
 def objects(*listed, **fields):
     return {"name": "objects", "manifests": list(listed), **fields}
+
+
+def write_chart(guest, name, *templates):
+    guest.write(f"{name}/Chart.yaml", {"apiVersion": "v2", "name": name, "version": "1.0.0"})
+    guest.write(f"{name}/templates/all.yaml", *templates)
+    return {"name": name, "helm": {"chart": name}}
 
 
 def test_only_a_named_context_is_used(guest):
@@ -149,3 +157,38 @@ def test_custom_resources_go_before_what_their_controller_needs(owner, guest):
         owner.kubectl("patch", widget, "--type=merge", '-p={"metadata": {"finalizers": []}}')
         assert down.wait() == 0
     assert owner.get("serviceaccount/controller", "crd/widgets.c.example.io") is None
+
+
+def test_a_teammate_s_environment_of_the_same_name_is_another_s(owner, guest, tmp_path):
+    declare(guest, objects(plain("ConfigMap", "team") | {"data": {"by": "first"}}))
+    guest.up()
+    teammate = Project(tmp_path / "checkout", tmp_path / "home", guest.environ)
+    declare(teammate, objects(plain("ConfigMap", "team") | {"data": {"by": "second"}}))
+    assert "did not create it" in teammate.run("up", code=1).stderr
+    teammate.run("down")
+    assert owner.get("configmap/team")["data"] == {"by": "first"}
+
+
+@pytest.mark.parametrize("helm", ["--helm-version=3", "--helm-version=4"])
+def test_hooks_replace_nothing_of_another_s_and_go_with_down(owner, guest, helm):
+    hook = plain("ConfigMap", "hook", annotations={"helm.sh/hook": "pre-install,pre-upgrade"})
+    declare(guest, write_chart(guest, "hooked", hook))
+    owner.kubectl("create", "configmap", "hook", "--from-literal=by=owner")
+    assert "did not create it" in guest.run("up", helm, code=1).stderr
+    assert owner.get("configmap/hook")["data"] == {"by": "owner"}
+    owner.kubectl("delete", "configmap", "hook")
+    guest.up(helm)
+    write_chart(guest, "hooked", hook | {"data": {"by": "guest"}})
+    guest.up(helm)
+    assert owner.get("configmap/hook")["data"] == {"by": "guest"}
+    guest.run("down")
+    assert owner.get("configmap/hook") is None
+
+
+def test_a_release_outlives_a_failed_adoption(owner, guest):
+    declare(guest, write_chart(guest, "theirs", plain("ConfigMap", "released")) | {"adopt": True})
+    owner.run("exec", "--", "helm", "install", "theirs", guest.folder / "theirs")
+    write_chart(guest, "theirs", '{{ fail "broken" }}')
+    guest.up(code=1)
+    assert "kept the release" in guest.run("down").stderr
+    owner.run("exec", "--", "helm", "uninstall", "theirs")

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import anyio
 
+from devenv.environment.report import ComponentResult
 from devenv.environment.state import State
-from devenv.events import Emit
+from devenv.events import Emit, Notice
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.providers.base import Provider
 from devenv.spec.blueprint import Plan
+from devenv.spec.environment import Component
 
 
 @dataclass
@@ -24,10 +26,20 @@ class Environment:
     tools_found: anyio.Event = field(default_factory=anyio.Event)
     api_answers: anyio.Event = field(default_factory=anyio.Event)
     cluster_ready: anyio.Event = field(default_factory=anyio.Event)
+    installed: set[str] = field(default_factory=set)  # the components, by this command
+    postponed: set[str] = field(default_factory=set)  # those whose pruning awaits a chart
     client: Client = field(init=False)  # once the API answers
 
     def save(self) -> None:
         self.state.save(self.workspace)
+
+    def note(self, result: ComponentResult, message: str) -> None:
+        result.notes.append(message)
+        self.emit(Notice(result.name, message))
+
+    @property
+    def to_come(self) -> list[Component]:
+        return [each for each in self.plan.components if each.name not in self.installed]
 
     @property
     def images(self) -> dict[str, str]:

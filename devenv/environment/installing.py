@@ -6,18 +6,17 @@ from collections.abc import Awaitable, Callable, Collection
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment import leftovers
 from devenv.environment.checks import crds, workloads
 from devenv.environment.components import image, manifests, process
 from devenv.environment.components.helm import installer as helm
 from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
 from devenv.environment.report import ComponentResult
-from devenv.environment.retiring import prune_leftovers
 from devenv.environment.stand_in import refusals, takeover
 from devenv.environment.state import Record
 from devenv.errors import DevenvError
 from devenv.events import Finished
-from devenv.kube.resources import CRDS
 from devenv.spec.environment import Component
 
 INSTALLERS: dict[str, Callable[[Job], Awaitable[Installed]]] = {
@@ -57,7 +56,10 @@ async def install_all(
         finished[name].set()
         return results[name]
 
-    return await each(install_in_turn, components, limit=len(components))
+    environment.installed -= finished.keys()
+    ordered = await each(install_in_turn, components, limit=len(components))
+    await leftovers.prune_postponed(environment, results)
+    return ordered
 
 
 async def install(environment: Environment, component: Component) -> ComponentResult:
@@ -69,13 +71,13 @@ async def install(environment: Environment, component: Component) -> ComponentRe
     job = Job(environment, component, record, result := ComponentResult(component.name))
     try:
         installed = await INSTALLERS[component.kind](job)
-        pruned = await prune_leftovers(environment, record, job.note)
-        result.crds.removed = sorted(each.name for each in pruned if each.kind == CRDS.kind)
+        environment.installed.add(component.name)
+        is_pruned = await leftovers.prune(environment, result)
         if result.crds.removed:
             job.crds.is_outdated = True
         for check in CHECKS:
             await check(job, installed)
-        if was_ready and not (installed.changed or pruned):
+        if was_ready and not (installed.changed or is_pruned):
             result.state = "unchanged"
     except DevenvError as error:
         error.cure = error.cure or refusals.cure(environment, error.message, component.name)

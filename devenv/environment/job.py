@@ -8,10 +8,11 @@ from devenv.environment.checks.crd_wait import CrdWait
 from devenv.environment.environment import Environment
 from devenv.environment.report import ComponentResult
 from devenv.environment.state import Record
-from devenv.events import Notice, Working
+from devenv.events import Working
 from devenv.kube.client import Client
 from devenv.kube.objects import Obj
 from devenv.spec.environment import Component
+from devenv.spec.ordering import ancestors
 
 # Pulling images takes minutes. Simulated pods start at once or never.
 TIMEOUT_SECONDS = 300
@@ -49,6 +50,12 @@ class Job:
         default = TIMEOUT_SECONDS if has_containers else SIMULATED_TIMEOUT_SECONDS
         return self.component.timeout or default
 
+    @property
+    def awaited(self) -> set[str]:
+        """The components that it waits for. A scenario's is not in the plan, and follows all."""
+        waits = self.environment.plan.prerequisites
+        return ancestors(waits, waits.get(self.component.name, waits))
+
     @cached_property
     def crds(self) -> CrdWait:
         own, shared = self.component.crd_wait, self.environment.plan.crd_wait
@@ -59,5 +66,4 @@ class Job:
         self.environment.emit(Working(self.component.name, activity))
 
     def note(self, message: str) -> None:
-        self.result.notes.append(message)
-        self.environment.emit(Notice(self.component.name, message))
+        self.environment.note(self.result, message)

@@ -52,6 +52,7 @@ class Record:
     digest: str = ""  # of all its inputs, once they have been installed in full
     objects: list[Tracked] = field(default_factory=list)
     leftovers: list[Tracked] = field(default_factory=list)  # left the files, not yet the cluster
+    hooks: list[Tracked] = field(default_factory=list)  # those that Helm left on a shared cluster
     release: str = ""  # NAMESPACE/NAME
     image: str = ""
 
@@ -91,7 +92,7 @@ class State:
         if stored.pop("version") > VERSION:
             raise Breakage(f"a newer devenv made {workspace.name}.", "Upgrade devenv to use it.")
         for name, record in stored["components"].items():
-            for listed in ("objects", "leftovers"):
+            for listed in ("objects", "leftovers", "hooks"):
                 record[listed] = [Tracked(**tracked) for tracked in record[listed]]
             stored["components"][name] = Record(**record)
         return cls(**stored)

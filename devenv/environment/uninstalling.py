@@ -6,8 +6,8 @@ from dataclasses import replace
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment.components.helm import installer as helm
 from devenv.environment.components.helm.release import Release
-from devenv.environment.components.helm.review import MANAGER
 from devenv.environment.environment import Environment
 from devenv.environment.objects import inventory, pruning
 from devenv.environment.objects.staging import STAGES, stage
@@ -50,9 +50,10 @@ async def uninstall(provider: Provider, state: State) -> None:
 
 async def _uninstall(environment: Environment) -> None:
     client, records = environment.client, environment.state.components.values()
-    tracked = {t.key: t for record in records for t in (*record.leftovers, *record.objects)}
+    releases = [r.release for r in records if r.release and _is_own_release(environment, r)]
+    removable = [record for record in records if record.release in ("", *releases)]
+    tracked = {t.key: t for r in removable for t in (*r.hooks, *r.leftovers, *r.objects)}
     ours = [each for key, each in tracked.items() if key in environment.state.created]
-    releases = [record.release for record in records if _is_own_release(environment, record)]
     # Claims go with their data. Only what can hold other people's objects is looked into first.
     thorough = replace(environment, prune_data=True)
     thorough.client = client
@@ -67,13 +68,9 @@ async def _uninstall(environment: Environment) -> None:
 
 
 def _is_own_release(environment: Environment, record: Record) -> bool:
-    if not record.release:
-        return False
-    rendered = {each.key for each in record.objects if each.manager == MANAGER}
-    if is_adopted := bool(rendered - environment.state.created.keys()):
-        kept = f"kept the release {record.release}, which has objects that devenv did not create"
-        environment.emit(Notice(CLUSTER, kept))
-    return not is_adopted
+    if not (is_own := helm.is_own(environment, record)):
+        environment.emit(Notice(CLUSTER, f"kept the release {record.release}, which was adopted"))
+    return is_own
 
 
 async def _wait_gone(client: Client, deleted: Collection[Tracked]) -> None:

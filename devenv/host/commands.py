@@ -1,6 +1,7 @@
 """Running a command to its end."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -67,5 +68,11 @@ async def output(
     code, stdout, stderr = await run(command, environ=environ, pass_fds=pass_fds)
     if code:
         name = " ".join([Path(str(command[0])).name, *map(str, command[1:2])])
-        raise error(f"{name} failed: {(stderr.strip() or stdout.strip()).removeprefix('Error: ')}")
+        told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
+        raise error(f"{name} failed: {without_logins(told)}")
     return stdout
+
+
+def without_logins(text: str) -> str:
+    """Programs quote the URLs that they were given, passwords and all."""
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,5 +1,6 @@
 """Digests that tell whether something has changed."""
 
+import glob
 import hashlib
 import json
 from collections.abc import Iterable
@@ -16,13 +17,19 @@ def digest(*values: object) -> str:
     return total.hexdigest()[:32]
 
 
+def paths_below(folder: Path) -> list[Path]:
+    """Through links too, as Helm reads a chart and `Path.rglob` does not."""
+    found = glob.glob("**", root_dir=folder, recursive=True, include_hidden=True)  # noqa: PTH207
+    return sorted(folder / path for path in found)
+
+
 def digest_files(paths: Iterable[Path]) -> str:
     """Of the names and contents of these files, and of all files in these folders."""
     return digest(
         [
             (file.relative_to(path), digest(file.read_bytes()))
             for path in paths
-            for file in sorted([path, *path.rglob("*")])
+            for file in [path, *paths_below(path)]
             if file.is_file() and not {"__pycache__", ".git"} & set(file.relative_to(path).parts)
         ]
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.objects.staging import defined_kinds
+from devenv.environment.objects.staging import INTERCEPTORS, defined_kinds
 from devenv.kube import snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
@@ -28,8 +28,7 @@ CRD_DELETION_SECONDS = 10
 # What could undo or refuse the clean-up goes first: whatever intercepts requests, then the
 # permissions of controllers, then whatever makes pods. A CRD outlasts its objects.
 STAGES = (
-    {"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
-    | {"MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicyBinding"},
+    INTERCEPTORS | {"MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicyBinding"},
     {"ClusterRoleBinding", "RoleBinding", "CronJob", "DaemonSet", "Deployment", "StatefulSet"},
     {"Job", "ReplicaSet", "ReplicationController"},
 )

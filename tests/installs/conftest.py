@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from tests.installs.charts import Charts
 from tests.installs.site import Site
 from tests.project import Project
 
@@ -29,3 +30,8 @@ def site(cluster, monkeypatch, tmp_path):
     site = Site(cluster, f"site-{next(NUMBERS)}")
     site.begin()
     return site
+
+
+@pytest.fixture(params=["3", "4"], ids="helm-{}".format)
+def charts(site, request):
+    return Charts(site, request.param)

@@ -165,3 +165,22 @@ def test_a_crd_of_another_installation_is_refused_until_adopted(site):
     site.install(site.crd(versions=("v1", "v2", "v3")))
     site.up(prune_data=True)
     assert site.exists(ours)
+
+
+def test_a_key_that_leaves_string_data_leaves_the_secret(site):
+    site.install(site.object("Secret", "login", stringData={"a": "1", "old": "2"}))
+    site.install(secret := site.object("Secret", "login", stringData={"a": "1"}))
+    assert site.get(secret)["data"] == {"a": "MQ=="}
+    site.patch(secret, {"data": {"a": "Mg=="}})
+    site.install(secret)
+    assert site.get(secret)["data"] == {"a": "MQ=="}
+
+
+def test_an_aggregated_role_is_left_to_its_controller(site):
+    selector = {"matchLabels": {"rbac.authorization.k8s.io/aggregate-to-view": "true"}}
+    fields = {"aggregationRule": {"clusterRoleSelectors": [selector]}, "rules": []}
+    site.install(
+        role := site.object("ClusterRole", site.name, "rbac.authorization.k8s.io/v1", **fields)
+    )
+    site.wait_for(role, lambda live: live.get("rules"))
+    site.install(role, state="unchanged")

@@ -1,8 +1,6 @@
 import json
-import tarfile
 
 import anyio
-import pytest
 import yaml
 
 from devenv.concurrency import background
@@ -11,61 +9,9 @@ from devenv.kube.objects import holds, name_of
 from devenv.kube.resources import Resource
 from devenv.kube.watch import Mirror, wait_until
 from tests.installs import samples, servers
+from tests.installs.charts import SETTINGS, Charts, hook
 
-SETTINGS = """
-    apiVersion: v1
-    kind: ConfigMap
-    metadata: {name: {{ .Chart.Name }}}
-    data: {values: {{ omit .Values "global" | toJson | quote }}}
-"""
 JOBS = Resource("batch/v1", "Job", "jobs", True)
-
-
-class Charts:
-    """Charts in a site's folder, installed with one version of Helm."""
-
-    def __init__(self, site, version):
-        self.site, self.version = site, version
-
-    def write(self, path="chart", *, templates=(), crds=(), values=None, **about):
-        about = {"apiVersion": "v2", "name": path.rpartition("/")[2], "version": "1.0.0", **about}
-        self.site.write(f"{path}/Chart.yaml", about)
-        self.site.write(f"{path}/values.yaml", values or {})
-        for folder, documents in (("templates", templates), ("crds", crds)):
-            (self.site.project.folder / path / folder / "all.yaml").unlink(missing_ok=True)
-            if documents:
-                self.site.write(f"{path}/{folder}/all.yaml", *documents)
-
-    def pack(self, name, **content):
-        self.write(f"sources/{name}", **content)
-        file = self.site.project.folder / f"{name}-1.0.0.tgz"
-        with tarfile.open(file, "w:gz") as archive:
-            archive.add(self.site.project.folder / "sources" / name, name)
-        return file.read_bytes()
-
-    def component(self, name="app", fields=None, **helm):
-        helm = {"chart": "chart", "namespace": self.site.name, **helm}
-        return {"name": name, "helm": helm, "needs": [], **(fields or {})}
-
-    def up(self, *components, **options):
-        return self.site.up(*components, helm=self.version, **options)
-
-    def install(self, state="ready", prune_data=False, **helm):
-        result = self.up(self.component(**helm), prune_data=prune_data)["app"]
-        assert result.state == state, result
-        return result
-
-    def values_of(self, name):
-        return json.loads(self.site.get(self.site.object("ConfigMap", name))["data"]["values"])
-
-
-@pytest.fixture(params=["3", "4"], ids="helm-{}".format)
-def charts(site, request):
-    return Charts(site, request.param)
-
-
-def hook(obj, when="pre-install"):
-    return obj | {"metadata": obj["metadata"] | {"annotations": {"helm.sh/hook": when}}}
 
 
 def test_values_crds_and_a_second_up(charts, site):
@@ -278,3 +224,51 @@ def test_an_error_does_not_quote_a_secret(charts, site):
 
     assert "immutable" in error
     assert "hunter2" not in error and "aHVudGVyMg" not in error
+
+
+def test_a_chart_may_render_nothing(charts, site):
+    charts.write(crds=[site.crd()])
+    assert charts.install().crds.added == [name_of(site.crd())]
+    charts.install("unchanged")
+
+
+def test_blocks_end_as_they_do_with_plain_helm(charts, site):
+    template = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {}\ndata:\n  text: {}\n    {}\n"
+    blocks = {"random": ("|", "{{ randAlpha 9 }}"), "stripped": ("|-", "a"), "last": ("|", "a")}
+    charts.write(templates=[template.format(name, *block) for name, block in blocks.items()])
+    charts.install()
+    texts = [site.get(site.object("ConfigMap", name))["data"]["text"] for name in blocks]
+    assert (texts[0][9:], *texts[1:]) == ("\n", "a", "a\n")
+
+
+def test_linked_folders_and_a_comma_in_a_path(charts, site):
+    charts.write(templates=[SETTINGS])
+    site.write("generated/widget.yaml", site.crd())
+    (crds := site.project.folder / "chart/crds").mkdir()
+    (crds / "linked").symlink_to("../../generated")
+    values = {"valuesFiles": [site.write("a,b.yaml", {"a": 1}).name]}
+    assert charts.install(**values).crds.added == [name_of(site.crd())]
+    site.write("generated/gadget.yaml", site.crd("Gadget"))
+    assert charts.install(**values).crds.added == [name_of(site.crd("Gadget"))]
+    assert charts.values_of("chart") == {"a": 1}
+
+
+def test_a_chart_is_rendered_again_when_a_crd_appears_above_it(charts, site):
+    has = f'.Capabilities.APIVersions.Has "{site.name}.example.io/v1"'
+    charts.write(templates=[SETTINGS.replace('omit .Values "global"', has)])
+    for above, seen in ((site.object("ConfigMap", "a"), False), (site.crd(), True)):
+        charts.up(
+            {"name": "above", "manifests": [above]}, charts.component(fields={"needs": ["above"]})
+        )
+        assert charts.values_of("chart") is seen
+
+
+def test_an_error_does_not_quote_a_login(charts):
+    with servers.serving({}, login=True) as address:
+        login = f"{servers.USER}:{servers.PASSWORD}@"
+        for source in (
+            {"repo": f"http://{login}{address}"},
+            {"chart": f"http://{login}{address}/a.tgz"},
+        ):
+            told = str(charts.install("failed", **source).error)
+            assert "404" in told and servers.PASSWORD not in told

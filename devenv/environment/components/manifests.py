@@ -1,6 +1,7 @@
 """The `manifests` component."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import anyio.to_thread
@@ -45,6 +46,17 @@ async def install(job: Job) -> Installed:
     await applier.apply(objects, rewriter.rewrite)
     inventory.settle(job, applier.applied, inputs)
     return Installed(applier.changed)
+
+
+async def declared_keys(environment: Environment) -> set[str]:
+    """Of the objects in the files of all `manifests` components, installed yet or not."""
+    keys: set[str] = set()
+    for component in (each for each in environment.plan.components if each.manifests):
+        for tracked in map(inventory.track, await parse(await read(environment, component))):
+            # Its kind may not be served yet, so it counts under both scopes.
+            scopes = ("", tracked.namespace or component.namespace or "default")
+            keys.update(replace(tracked, namespace=scope).key for scope in scopes)
+    return keys
 
 
 async def read(environment: Environment, component: Component) -> list[sources.Text]:

@@ -1,6 +1,7 @@
 """Server-side apply of a component's objects, in an order that works."""
 
 import itertools
+import re
 from collections.abc import Callable
 
 import anyio
@@ -127,7 +128,7 @@ class Applier:
             )
         except ApiError as error:
             message = Redactor([obj]).text(error.message)  # servers and webhooks quote values
-            raise Failure(f"{tracked}: {message}", _cure(error)) from None
+            raise Failure(f"{tracked}: {message}", _cure(error) if live else "") from None
         inventory.confirm(job, tracked, stored)
         self.changed |= _version(stored) != _version(live)
 
@@ -161,6 +162,6 @@ def _type(obj: Obj) -> tuple[str, str]:
 
 
 def _cure(error: ApiError) -> str:
-    if "field is immutable" in error.message:
+    if error.status == 422 and re.search("field is immutable|Forbidden: ", error.message):
         return "Delete the object, and `devenv up` will create it anew."
     return ""

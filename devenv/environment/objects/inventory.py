@@ -13,6 +13,7 @@ from devenv.kube.errors import UnknownKind
 from devenv.kube.objects import Obj, annotations_of, dig, is_terminating, name_of, namespace_of
 from devenv.kube.resources import CRDS
 
+HOOK = "helm.sh/hook"
 KEEP = {"helm.sh/resource-policy": "keep"}
 
 
@@ -44,7 +45,7 @@ def was_created(environment: Environment, live: Obj) -> bool:
     uid = environment.state.created.get(track(live).key)
     if uid == "":  # its creation failed or was interrupted: someone else may have made it since
         is_bare = not dig(live, "metadata", "managedFields")
-        return is_bare or was_written(environment, live)
+        return is_bare or HOOK in annotations_of(live) or was_written(environment, live)
     return bool(uid == live["metadata"]["uid"])
 
 
@@ -52,13 +53,11 @@ def signature(live: Obj | None, manager: str) -> str:
     """Changes when anyone touches a field that `manager` set, and at no other change.
 
     The server takes a field from its manager when someone else edits or removes it, so metadata
-    is enough. Secrets are the exception: their `stringData` is managed, but `data` is edited.
+    is enough.
     """
     if live is None or is_terminating(live):
         return ""
     metadata = live["metadata"]
-    if live["kind"] == "Secret":
-        return digest(metadata["uid"], metadata["resourceVersion"])
     managed = [entry for entry in metadata.get("managedFields", []) if entry["manager"] == manager]
     return digest(metadata["uid"], managed)
 

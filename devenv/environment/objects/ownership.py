@@ -33,7 +33,17 @@ def guard(job: Job, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
 
 
 def _is_ours(job: Job, live: Obj) -> bool:
-    return was_written(job.environment, live) or was_created(job.environment, live)
+    environment = job.environment
+    if was_created(environment, live):
+        return True
+    if not was_written(environment, live):
+        return False
+    # On a shared cluster, a teammate's environment of the same name leaves the same marks.
+    key, records = track(live).key, environment.state.components.values()
+    return not environment.provider.capabilities.shared or any(
+        record.release == release_of(live) != "" or any(t.key == key for t in record.objects)
+        for record in records
+    )
 
 
 def _other_owner(desired: Obj, live: Obj) -> str:

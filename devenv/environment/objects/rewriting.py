@@ -1,5 +1,6 @@
 """The changes that devenv makes to a component's objects on their way to the cluster."""
 
+import base64
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,8 +8,7 @@ from typing import Any
 
 from devenv.environment.job import Job
 from devenv.environment.stand_in.making_way import StandIns
-from devenv.kube.objects import Obj, image_name, labels_of
-from devenv.spec.ordering import ancestors
+from devenv.kube.objects import Obj, dig, image_name, labels_of
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,8 @@ class Rewriter:
     @classmethod
     def of(cls, job: Job) -> "Rewriter":
         environment = job.environment
-        waits = environment.plan.prerequisites  # a scenario's install is not there, and follows all
-        waits_for = ancestors(waits, waits.get(job.component.name, waits))
-        built = {
-            c.image.name for c in environment.plan.components if c.image and c.name in waits_for
-        }
+        awaited = job.awaited
+        built = {c.image.name for c in environment.plan.components if c.image and c.name in awaited}
         images = {name: image for name, image in environment.images.items() if name in built}
         return cls(job.component.labels, images, StandIns.planned(environment))
 
@@ -35,6 +32,7 @@ class Rewriter:
         return self.stand_ins.make_way([self._rewrite(obj) for obj in objects])
 
     def _rewrite(self, obj: Obj) -> Obj:
+        obj = _as_stored(obj)
         if self.labels:
             obj = obj | {"metadata": obj["metadata"] | {"labels": labels_of(obj) | self.labels}}
         if self.images and any(map(self._built_image, _containers(obj))):
@@ -47,6 +45,22 @@ class Rewriter:
     def _built_image(self, container: Obj) -> str | None:
         """What replaces a container's image, if that is one of ours under any tag."""
         return self.images.get(image_name(container["image"]))
+
+
+def _as_stored(obj: Obj) -> Obj:
+    """Where the cluster keeps something other than it is sent, an apply would never converge."""
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret") and obj.get("stringData"):
+        data = {
+            k: base64.b64encode((v or "").encode()).decode() for k, v in obj["stringData"].items()
+        }
+        return _without(obj, "stringData") | {"data": dig(obj, "data", default={}) | data}
+    if obj["kind"] == "ClusterRole" and obj.get("aggregationRule"):
+        return _without(obj, "rules")  # a controller fills them in
+    return obj
+
+
+def _without(obj: Obj, field: str) -> Obj:
+    return {key: value for key, value in obj.items() if key != field}
 
 
 def _containers(value: Any) -> Iterator[Obj]:

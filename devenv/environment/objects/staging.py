@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from devenv.kube.objects import Obj, dig, name_of
 from devenv.kube.resources import CRDS
 
+INTERCEPTORS = {"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
 STAGES = (
     {"Namespace", CRDS.kind},
     # What admission looks up when a pod or claim is made, and what a binding refers to.
@@ -15,7 +16,7 @@ STAGES = (
     | {"RoleBinding", "Secret", "Service"},
     {"CronJob", "DaemonSet", "Deployment", "Job", "Pod", "ReplicaSet", "StatefulSet"},
     # These intercept requests, so they follow the workloads that serve them.
-    {"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"},
+    INTERCEPTORS,
 )
 STAGE_OF = {kind: index for index, kinds in enumerate(STAGES) for kind in kinds}
 

@@ -10,6 +10,7 @@ from typing import Any
 from devenv.environment.components.helm import chart
 from devenv.environment.objects.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError
+from devenv.host.digests import paths_below
 from devenv.host.source_files import is_litter
 from devenv.spec import documents
 from devenv.spec.environment import Component
@@ -36,7 +37,8 @@ def inputs_of(component: Component) -> list[Input]:
         charts = [(helm.folder / helm.chart).resolve()] if not helm.repo else []
         with suppress(DevenvError):  # a broken chart is watched until it is mended
             charts = chart.sources(path) if (path := chart.local_path(helm)) else []
-        return [*map(Input, [*charts, *helm.values_files])]
+        linked = [p.resolve() for each in charts for p in paths_below(each) if p.is_symlink()]
+        return [*map(Input, [*charts, *linked, *helm.values_files])]
     named = [each for each in component.manifests or [] if isinstance(each, str)]
     roots = [_before_wildcards(component.folder, each) for each in named if "://" not in each]
     return [*(Input(root, SUFFIXES) for root in roots), *map(Input, _kustomized(roots))]

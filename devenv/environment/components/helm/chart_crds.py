@@ -8,13 +8,14 @@ from pathlib import Path
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.objects.sources import SUFFIXES, Text
 from devenv.errors import BadInput
+from devenv.host.digests import paths_below
 from devenv.spec.documents import read_file, shown
 
 
 async def read(helm: Helm, chart: Path, options: Sequence[object]) -> list[Text]:
     """`options` give the values, by which subcharts, and so their CRDs, are switched on."""
     if chart.is_dir() and not any(chart.glob("charts/*")) and not _ignores_crds(chart):
-        files = sorted(file for file in chart.glob("crds/**/*") if file.suffix.lower() in SUFFIXES)
+        files = [file for file in paths_below(chart / "crds") if file.suffix.lower() in SUFFIXES]
         return [Text(shown(file), read_file(file)) for file in files]
     # Without templates, all that Helm renders is the CRDs that it would install.
     skeleton = _unpack(chart, helm.folder / "skeleton")

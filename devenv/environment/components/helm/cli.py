@@ -14,20 +14,28 @@ class Helm:
     folder: Path  # private, and gone after the install
     settings: dict[str, str] = field(default_factory=dict)
 
-    async def run(self, *arguments: object, pass_fds: Sequence[int] = ()) -> str:
+    @property
+    def binary(self) -> Path:
+        return self.workspace.bin / "helm"
+
+    @property
+    def environ(self) -> dict[str, str]:
         # devenv reads release records as Secrets, and chooses the cluster itself.
-        environ = {
+        inherited = {
             name: value
             for name, value in self.workspace.task_environ().items()
             if not name.startswith("HELM_KUBE")
-        } | {"HELM_DRIVER": "secret", **self.settings}
-        environ.setdefault("GOGC", "400")  # it is short-lived, and this saves a tenth of its work
-        command = [self.workspace.bin / "helm", *arguments]
-        return await commands.output(command, environ=environ, pass_fds=pass_fds)
+        }
+        lazy_collector = {"GOGC": "400"}  # Helm is short-lived, and this saves a tenth of its work
+        return lazy_collector | inherited | {"HELM_DRIVER": "secret", **self.settings}
+
+    async def run(self, *arguments: object, pass_fds: Sequence[int] = ()) -> str:
+        command = [self.binary, *arguments]
+        return await commands.output(command, environ=self.environ, pass_fds=pass_fds)
 
     async def major_version(self) -> int:
         """The cache's folders are named by version. Only a binary from elsewhere must be asked."""
-        package = (self.workspace.bin / "helm").resolve().parent.parent.name
+        package = self.binary.resolve().parent.parent.name
         version = package.removeprefix("kubernetes-helm-")
         if version == package:
             version = await self.run("version", "--template={{.Version}}")

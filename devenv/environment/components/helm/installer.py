@@ -8,6 +8,7 @@ from pathlib import Path
 
 from devenv.environment.components.helm import chart, chart_crds, post_render
 from devenv.environment.components.helm.cli import Helm
+from devenv.environment.components.helm.handover import MANAGER
 from devenv.environment.components.helm.release import Release
 from devenv.environment.components.helm.review import Review
 from devenv.environment.environment import Environment
@@ -46,6 +47,12 @@ async def install(job: Job) -> Installed:
         return await _Installer(job, helm).run()
 
 
+def is_own(environment: Environment, record: Record) -> bool:
+    """Whether the environment made the release and all of its objects, and so may remove it."""
+    keys = {tracked.key for tracked in record.objects if tracked.manager == MANAGER}
+    return {Release.parse(record.release).key, *keys} <= environment.state.created.keys()
+
+
 async def uninstall(environment: Environment, record: Record) -> str:
     """Remove a release, unless Helm would delete data with it: then say what holds which."""
     release = Release.parse(record.release)
@@ -54,6 +61,7 @@ async def uninstall(environment: Environment, record: Record) -> str:
             return data
         with _helm(environment) as helm:
             await helm.run("uninstall", release.name, f"--namespace={release.namespace}")
+    environment.state.created.pop(release.key, None)
     record.release = ""
     return ""
 
@@ -77,6 +85,11 @@ def _helm(environment: Environment) -> Iterator[Helm]:
         yield Helm(environment.workspace, Path(folder))
 
 
+def _csv(file: Path) -> str:
+    """Helm reads this option as a line of CSV."""
+    return '"{}"'.format(str(file).replace('"', '""'))
+
+
 class _Installer:
     def __init__(self, job: Job, helm: Helm) -> None:
         assert job.component.helm
@@ -93,7 +106,7 @@ class _Installer:
         store = environment.workspace.folder / "charts"
         source, content = await chart.obtain(self._helm, self._spec, store)
         files = map(read_file, self._spec.values_files)
-        inputs = digest(content, *files, values, self._release, self._rewriter)
+        inputs = digest(content, *files, values, self._release, self._rewriter, self._crds_above())
 
         await environment.api_answers.wait()
         await job.crds.take_snapshot()
@@ -105,18 +118,26 @@ class _Installer:
 
         record.digest = ""
         inline = write_private(self._helm.folder / "values", to_json(values))
-        options = [f"--values={file}" for file in (*self._spec.values_files, inline)]
+        options = [f"--values={_csv(file)}" for file in (*self._spec.values_files, inline)]
         ready = await chart.complete(self._helm, source)
         prepared = await self._prepare(ready, options)
         review = await self._upgrade(ready, options)
         inventory.settle(job, [*prepared.applied, *review.rendered], await self._sealed(inputs))
         return Installed(changed=True, brought=self._brought)
 
+    def _crds_above(self) -> list[str]:
+        """Templates see them in `.Capabilities`."""
+        records = self._job.environment.state.components
+        names = self._job.awaited & records.keys()
+        return sorted(t.name for n in names for t in records[n].objects if t.kind == CRDS.kind)
+
     async def _claim_release(self) -> None:
         job, release = self._job, self._release
         ours = {record.release for record in job.environment.state.components.values()}
         is_guarded = job.environment.provider.capabilities.shared and not job.component.adopt
-        if is_guarded and str(release) not in ours and await release.last_revision(job.client):
+        if not await release.last_revision(job.client):
+            job.environment.state.created[release.key] = ""
+        elif is_guarded and str(release) not in ours:
             raise Failure(
                 f"the Helm release {release} exists, and this environment did not install it.",
                 "Choose another `release`, or set `adopt: true` to take it over.",
@@ -149,31 +170,34 @@ class _Installer:
     async def _upgrade(self, ready: Path, options: list[str]) -> Review:
         job, release = self._job, self._release
         job.working(f"installing the release {release}")
-        review = Review(job, release, self._rewriter)
         is_helm_3 = await self._helm.major_version() < 4
+        upgrade = [
+            *("upgrade", "--install", release.name, ready, *options),
+            f"--namespace={release.namespace}",
+            f"--timeout={job.timeout}s",  # for hooks
+            "--skip-crds",
+            "--reset-values",  # with no values, Helm would reuse the last ones
+            "--qps=500",
+            "--burst-limit=1000",
+            "--output=json",
+            *(["--take-ownership"] if job.component.adopt else []),
+            *([] if is_helm_3 else SERVER_SIDE),
+        ]
+
+        async def rehearse() -> bytes:
+            told = json.loads(await self._helm.run(*upgrade, "--dry-run=server"))
+            parts = [told, *(told.get("hooks") or [])]
+            return "\n---\n".join(part.get("manifest", "") for part in parts).encode()
+
+        review = Review(job, release, self._rewriter, rehearse, is_helm_3)
         try:
-            told = await post_render.run(
-                self._helm,
-                *("upgrade", "--install", release.name, ready, *options),
-                f"--namespace={release.namespace}",
-                f"--timeout={job.timeout}s",  # for hooks
-                "--skip-crds",
-                "--reset-values",  # with no values, Helm would reuse the last ones
-                "--qps=500",
-                "--burst-limit=1000",
-                "--output=json",
-                *(["--take-ownership"] if job.component.adopt else []),
-                *([] if is_helm_3 else SERVER_SIDE),
-                review=review.of,
-            )
+            told = await post_render.run(self._helm, *upgrade, review=review.of)
         except Failure as error:
             raise Failure(Redactor(review.objects).text(error.message), error.cure) from None
         job.crds.is_outdated = True
         # A CRD that is a hook bears no mark of its release.
         hooks = json.loads(told).get("hooks") or []
         self._hook_crds = {hook["name"] for hook in hooks if hook["kind"] == CRDS.kind}
-        if is_helm_3:
-            await review.restore_custom_resources()
         await review.confirm()
         return review
 

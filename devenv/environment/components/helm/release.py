@@ -21,6 +21,11 @@ class Release:
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def key(self) -> str:
+        """In `State.created`."""
+        return f"helm.sh/Release/{self}"
+
     async def last_revision(self, client: Client) -> Obj | None:
         revisions = await self._revisions(client)
         return max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)

@@ -1,6 +1,7 @@
 """The user's chart repositories, used through a private copy so that theirs are never altered."""
 
 import json
+import re
 import urllib.parse
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import yaml
 
 from devenv.environment.components.helm.cli import Helm
 from devenv.errors import Failure
+from devenv.host import commands
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
 
@@ -30,7 +32,7 @@ async def with_repositories(helm: Helm, wanted: list[str]) -> tuple[Helm, dict[s
     }
     private = Helm(helm.workspace, helm.folder, settings)
     if entries:
-        await private.run("repo", "update")
+        await _update(private)
     return private, {repository: entry["name"] for repository, entry in entries.items()}
 
 
@@ -46,6 +48,15 @@ async def fetch(helm: Helm, *arguments: object, addresses: list[str]) -> None:
         if not (is_local and "HTTP response to HTTPS client" in error.message):
             raise
         await helm.run(*arguments, "--plain-http")
+
+
+async def _update(helm: Helm) -> None:
+    """Helm gives the cause on standard output, and Helm 3 then exits with 0."""
+    code, stdout, stderr = await commands.run([helm.binary, "repo", "update"], environ=helm.environ)
+    causes = re.findall(r"Unable to get an update.*\s+(.*)", stdout)
+    if code or causes:
+        told = "\n".join(causes) or stderr.strip()
+        raise Failure(f"helm cannot read a chart repository: {commands.without_logins(told)}")
 
 
 def _entry(repository: str, known: list[dict[str, Any]]) -> dict[str, Any]:

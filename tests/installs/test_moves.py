@@ -1,0 +1,55 @@
+"""Objects that move between components stay the very same objects."""
+
+import pytest
+
+
+@pytest.mark.parametrize("order", [("plain", "one", "two"), ("two", "one", "plain")], ids="-".join)
+def test_between_manifests_and_charts(charts, site, order):
+    moving, uids = site.object("ConfigMap", "moving", data={"a": "1"}), set()
+    for home in ("plain", "one", "two", "one", "plain", "two", None):
+        held = {n: [site.object("ConfigMap", n), *[moving] * (n == home)] for n in order}
+        components = {"plain": {"name": "plain", "manifests": held["plain"]}}
+        for name in ("one", "two"):
+            charts.write(name, templates=held[name])
+            components[name] = charts.component(name, {"needs": None}, chart=name)
+        results = charts.up(*map(components.get, order))
+        assert [result.error for result in results.values()] == [None] * 3
+        uids.add(live["metadata"]["uid"] if (live := site.get(moving)) else None)
+        assert (len(uids), bool(live)) == ((1, True) if home else (2, False))
+
+
+def test_a_chart_replaces_a_component_of_manifests(charts, site):
+    kept, dropped = (site.object("ConfigMap", name, data={"a": "1"}) for name in ("k", "d"))
+    charts.up({"name": "old", "manifests": [site.crd(), kept, dropped]})
+    before = site.get(kept)["metadata"]["uid"]
+    site.create(site.custom())
+    charts.write(templates=[site.crd(), kept])
+    charts.install()
+    assert site.get(kept)["metadata"]["uid"] == before
+    assert (site.exists(site.custom()), site.exists(dropped)) == (True, False)
+
+
+def test_two_charts_cannot_both_have_one_object(charts, site):
+    for name in ("one", "two"):
+        charts.write(name, templates=[site.object("ConfigMap", "common")])
+    both = [charts.component(name, {"needs": None}, chart=name) for name in ("one", "two")]
+    assert "invalid ownership metadata" in str(charts.up(*both)["two"].error)
+
+
+def test_a_release_that_another_component_still_has_is_not_uninstalled(charts, site):
+    charts.write(templates=[settings := site.object("ConfigMap", "settings")])
+    hub, member = (charts.component(n, {"profiles": [n]}, release="app") for n in ("hub", "member"))
+    for profile in ("hub", "member"):
+        charts.up(hub, member, profiles=(profile,))
+    before = site.get(settings)["metadata"]["uid"]
+    charts.up(hub, profiles=("hub",))
+    assert site.get(settings)["metadata"]["uid"] == before
+
+
+def test_an_adopted_release_stays_when_it_leaves_the_file(charts, site):
+    charts.write(templates=[settings := site.object("ConfigMap", "settings")])
+    charts.up()
+    site.tool("helm", "install", "app", "chart", "-n", site.name)
+    charts.install()
+    charts.up()
+    assert site.exists(settings)
