@@ -3,6 +3,7 @@
 pytest loads this wherever devenv is installed, so the rest of devenv is imported only on use.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
@@ -130,7 +131,8 @@ def _is_scenario(file: Path) -> bool:
         content = file.read_bytes()
     except OSError:
         return False
-    if b"devenv/v" not in content.replace(b"\0", b""):  # UTF-16 has zeros between letters
+    # Others' files are none of our business, whatever their kind. UTF-16 has zeros between letters.
+    if not re.search(rb"apiVersion\W+devenv", content.replace(b"\0", b"")):
         return False
     from devenv.spec.formats import format_of
 

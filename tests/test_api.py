@@ -85,6 +85,13 @@ def test_commands_components_and_refusals(env):
         env.apply(config_map("Bad"))
 
 
+def test_an_error_hides_secrets(env):
+    env.apply(config_map("login", kind="Secret", stringData={"password": "open-sesame"}))
+    env.apply(config_map("copy", data={"password": "open-sesame"}))
+    with pytest.raises(api.Unmet, match=r'found "\(hidden\)"'):
+        env.expect(config_map("copy", data={"password": "other"}), within="50ms")
+
+
 def test_an_unmet_expectation_shows_the_difference_and_little_of_devenv(env):
     env.apply(config_map("near", data={"colour": "red"}))
     with pytest.raises(api.Unmet, match=r"(?s)ConfigMap default/near.*data\.colour") as caught:

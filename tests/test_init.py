@@ -48,6 +48,19 @@ def test_a_kubebuilder_project_runs_from_source_or_as_its_image(project):
     assert process["watch"] == ["cmd", "internal", "go.mod"]
 
 
+def test_the_manager_is_found_among_other_programs_and_loose_parts(project):
+    for part, objects in (("crd", [OPERATOR.crd()]), ("manager", OPERATOR.workload())):
+        project.write(f"config/{part}/kustomization.yaml", {"resources": ["all.yaml"]})
+        project.write(f"config/{part}/all.yaml", *objects)
+    for file, text in (("go.mod", ""), ("cmd/a/main.go", ""), ("cmd/b/main.go", "NewManager(")):
+        project.write(file, text)
+    assert "give it a `ready` probe" in project.run("init").stderr
+    manifests, operator = yaml.safe_load((project.folder / "devenv.yaml").read_text())["components"]
+    assert manifests["manifests"][:2] == ["config/crd", "config/manager"]
+    assert operator["process"]["command"] == ["go", "run", "./cmd/b"]
+    assert "standsInFor" in operator["process"]
+
+
 def test_with_webhooks_it_runs_from_source_everywhere_and_warns_of_the_port(project):
     write_kubebuilder(project, OPERATOR.service(), *OPERATOR.webhooks())
     said = project.run("init").stderr

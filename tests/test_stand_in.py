@@ -156,6 +156,22 @@ def test_an_object_that_precedes_its_webhook_fails_at_once_with_the_cure(project
     assert project.get(f"widgets.v1.{operator.group}", "early")["spec"]["colour"] == "red"
 
 
+def test_so_does_a_deployment_whose_pods_need_the_webhook(project):
+    operator = Operator("podly")
+    hooks = operator.webhooks()[0]
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+    hooks["webhooks"][0]["rules"] = [pods | {"operations": ["CREATE"]}]
+    dashboard = operator.workload()[-1]
+    dashboard["metadata"]["name"] = "dashboard"
+    project.environment(
+        installed(operator, operator.namespace(), *operator.workload(), operator.service(), hooks),
+        installed(operator, dashboard, name="dashboard"),
+        operator.stand_in(),
+    )
+    [error] = filter(None, (result["error"] for result in project.up(code=1).values()))
+    assert "Move the object to a component that needs podly-process" in error
+
+
 @pytest.mark.parametrize("name", ["simulated", "serviceless"])
 def test_a_webhook_that_nothing_can_serve_fails_at_once_with_both_cures(project, name):
     operator = Operator(name)

@@ -116,6 +116,15 @@ def test_the_environment_file_is_followed_through_a_mistake(project, watcher):
     assert project.get("configmap", "third")
 
 
+def test_a_dead_server_is_reported_and_the_next_edit_resumes_it(project, watcher):
+    [server] = (each for each in project.processes() if each.name() == "kube-apiserver")
+    server.kill()
+    watcher.until("kube-apiserver was killed")
+    project.write("first/main.sh", program("resumed"))
+    watcher.until("Watching for changes")
+    assert project.json("status")["healthy"]
+
+
 def test_other_commands_can_work_and_down_ends_the_watch(project, watcher):
     project.up()
     project.run("down")

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from devenv.cli import options, output
+from devenv.errors import BadInput, DevenvError
 
 
 def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -15,6 +16,15 @@ def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tup
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise click.BadParameter("write it as I/N, with I from 1 to N")
     return int(match[1]), int(match[2])
+
+
+def _check_writable(report: Path) -> None:
+    """Before the run, and not when there are results to lose."""
+    try:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.open("a").close()
+    except OSError as error:
+        raise BadInput(f"cannot write {report}: {error.strerror}") from error
 
 
 @click.command()
@@ -69,7 +79,6 @@ def run(
 
     from devenv.cli import running, stories
     from devenv.environment import locating
-    from devenv.errors import DevenvError
     from devenv.scenario import catalog, runner
     from devenv.scenario.reports import junit as junit_report
     from devenv.scenario.reports import markdown
@@ -78,6 +87,7 @@ def run(
     settings = runner.Settings(
         **{each.name: rest.pop(each.name) for each in fields(runner.Settings)}
     )
+    step_summary = Path(named) if (named := os.environ.get("GITHUB_STEP_SUMMARY")) else None
     try:
         scenarios = catalog.load(
             wanted,
@@ -88,6 +98,8 @@ def run(
             helm_versions=helm,
         )
         share = catalog.shard(scenarios, *shard)
+        for report in filter(None, (junit, step_summary)):
+            _check_writable(report)
         results = running.run(
             lambda emit: runner.run(share, settings, stories.telling(emit, as_json))
         )
@@ -96,10 +108,9 @@ def run(
             error.exit_code = BISECT_SKIP
         raise
     if junit:
-        junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_text(junit_report.document(results), encoding="utf-8")
-    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(step_summary).open("a", encoding="utf-8") as page:
+    if step_summary:
+        with step_summary.open("a", encoding="utf-8") as page:
             page.write(markdown.summary(results))
     if as_json:
         output.as_json({"results": [result.to_json() for result in results]})

@@ -6,18 +6,28 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
+from devenv.kube.client import Client
 from devenv.kube.objects import Obj, dig
+from devenv.kube.resources import SECRETS
 
 HIDDEN = "(hidden)"
 CREDENTIALS = re.compile(
-    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"  # a JSON Web Token
+    r"eyJ[\w-]{8,}(?:\.[\w-]{8,}\.[\w-]{8,}|[\w.-]*(?=…))"  # a JSON Web Token, or its start
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
     r"|LS0tLS1CRUdJTi[\w+/]{40,}=*"  # PEM in base64, as in a kubeconfig
     r"|(?<=Bearer )[\w.~+/-]{8,}=*"
 )
 # Hiding these wherever they occur would garble the text, and protect nothing.
 SHORTEST = 4
+CUT, LONGEST_QUOTATION = "…", 300
+GO_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "&<>"}
+# Within a value that is a file, such as a registry login or a connection string.
+EMBEDDED = re.compile(
+    r"""(?:password|passwd|secret|token|auth)["']?\s*[:=]\s*["']?([^\s"']+)|://[^/\s:]*:([^/\s]+)@""",
+    re.IGNORECASE,
+)
 COMMON = {"true", "false", "default"}
 
 
@@ -30,7 +40,12 @@ class Redactor:
     def learn(self, obj: Obj) -> None:
         """Hide its values from now on, if it is a Secret."""
         if obj["kind"] == "Secret":
-            self._values |= {v for v in _spellings(obj) if len(v) >= SHORTEST} - COMMON
+            texts = {text for text in _texts(obj) if len(text) >= SHORTEST} - COMMON
+            self._values.update(spelling for text in texts for spelling in _spellings(text))
+
+    async def learn_all(self, client: Client) -> None:
+        for secret in await client.items(SECRETS, none_if=403):
+            self.learn(secret)
 
     def text(self, text: str) -> str:
         hidden: str = self.value(text)
@@ -39,7 +54,8 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """Any JSON value, with every text in it redacted."""
         whole = json.dumps(value, ensure_ascii=False)  # one search for each secret, not each text
-        present = [v for v in self._values if json.dumps(v, ensure_ascii=False)[1:-1] in whole]
+        sought = SHORTEST if CUT in whole else None
+        present = [v for v in self._values if _in_json(v[:sought]) in whole]
         return _hide(value, sorted(present, key=len, reverse=True))  # one may hold another
 
 
@@ -52,15 +68,43 @@ def _hide(value: Any, secrets: list[str]) -> Any:
         value = CREDENTIALS.sub(HIDDEN, value)
         for secret in secrets:
             value = value.replace(secret, HIDDEN)
+        *cut_short, rest = value.split(CUT)
+        value = CUT.join([*(_hide_at_end(part, secrets) for part in cut_short), rest])
     return value
 
 
-def _spellings(secret: Obj) -> Iterator[str]:
+def _hide_at_end(text: str, secrets: list[str]) -> str:
+    """A quotation that was shortened may end within a secret."""
+    for start in range(max(0, len(text) - LONGEST_QUOTATION), len(text) - SHORTEST + 1):
+        if any(secret.startswith(text[start:]) for secret in secrets):
+            return text[:start] + HIDDEN
+    return text
+
+
+def _texts(secret: Obj) -> Iterator[str]:
     """Of a Secret as it is written or as it is stored. A quotation may hold just one line."""
-    for text in map(str, filter(None, dig(secret, "stringData", default={}).values())):
-        yield base64.b64encode(text.encode(errors="replace")).decode()
-        yield from map(str.strip, text.splitlines())
+    plain = [*map(str, filter(None, dig(secret, "stringData", default={}).values()))]
+    yield from (base64.b64encode(text.encode(errors="replace")).decode() for text in plain)
     for encoded in map(str, filter(None, dig(secret, "data", default={}).values())):
         yield encoded
         with suppress(ValueError):
-            yield from map(str.strip, base64.b64decode(encoded).decode().splitlines())
+            plain.append(base64.b64decode(encoded).decode())
+    for text in plain:
+        yield from map(str.strip, text.splitlines())
+        yield from map("".join, EMBEDDED.findall(text))
+
+
+def _spellings(text: str) -> set[str]:
+    """As it is, in JSON as Python and Go write it, and in a URL."""
+    in_url = quote(text, safe="", errors="replace")
+    return {
+        text,
+        _in_json(text),
+        _in_json(text).translate(GO_ESCAPES),
+        json.dumps(text)[1:-1],
+        in_url,
+    }
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]

@@ -87,10 +87,10 @@ def _tools(plan: Plan) -> Iterator[Finding]:
         fetched = f"the first `devenv up` downloads {', '.join(absent)}"
         yield Finding("tools", "ok", fetched if absent else "all are at hand")
     for component in plan.components:
-        program = component.process.command[0] if component.process else None
-        if program and program not in ("kubectl", "helm"):
+        process = component.process
+        if process and (program := process.command[0]) not in ("kubectl", "helm"):
             located = str(component.folder / program) if os.sep in program else program
-            if not shutil.which(located):
+            if not shutil.which(located, path=process.env.get("PATH")):
                 detail = f"{component.name} runs {program}, which is not there"
                 yield Finding("tools", "failed", detail, "Install it, or correct the command.")
 

@@ -108,6 +108,11 @@ def _process(
         process = _kopf(found, source)
     else:
         return None
+    if "ready" not in process:
+        warnings.append(
+            "no health flag was found, so the operator counts as ready before it has even"
+            " compiled; give it a `ready` probe"
+        )
     program = process["command"][0]
     if program == "kopf" and importlib.util.find_spec(program) and not shutil.which(program):
         process["command"][:1] = ["${python}", "-m", "kopf"]

@@ -22,6 +22,7 @@ ASIDE = re.compile(
     r"|third_party|vendor|venv"
 )
 PREFERRED_OVERLAYS = ("default", "dev", "development", "local")
+PARTS = ("crd", "rbac", "manager")  # of kubebuilder's config/, where nothing puts them together
 
 
 @dataclass
@@ -57,7 +58,7 @@ async def survey(folder: Path, name: str, emit: Emit) -> Survey:
     if (folder / "go.mod").exists():
         mains = ("cmd/main.go", "main.go", "cmd/manager/main.go")
         candidates = [*(folder / main for main in mains), *sorted(folder.glob("cmd/*/main.go"))]
-        found.go_main = next(filter(Path.is_file, candidates), None)
+        found.go_main = max(filter(Path.is_file, candidates), key=_starts_manager, default=None)
 
     reader = _Reader(folder, emit)
     if _is_kustomization(default := folder / "config" / "default"):
@@ -76,7 +77,12 @@ async def survey(folder: Path, name: str, emit: Emit) -> Survey:
         ]
         found.packages[:0] = _merged(crds, folder)
     elif overlays := _overlays([file for file in yamls if file.name in KUSTOMIZATIONS]):
-        found.packages = [await reader.kustomization(overlays[0])]
+        parts = [path for name in PARTS if (path := folder / "config" / name) in overlays]
+        chosen = overlays[:1] if overlays[0].name in PREFERRED_OVERLAYS else parts or overlays[:1]
+        built = [await reader.kustomization(path) for path in chosen]
+        found.packages = [Package(chosen, [obj for each in built for obj in each.objects])]
+        if left := [str(path.relative_to(folder)) for path in overlays if path not in chosen]:
+            emit(Notice("init", f"left out the kustomizations {', '.join(left)}"))
     else:
         found.packages = _merged(_plain(yamls), folder)
     return found
@@ -171,6 +177,10 @@ def _installs(chart: Path) -> bool:
 
 def _is_kind_config(file: Path) -> bool:
     return file.suffix in (".yaml", ".yml") and _mentions(file, r"^apiVersion:\W*kind\.x-k8s\.io/")
+
+
+def _starts_manager(main: Path) -> bool:
+    return _mentions(main, r"NewManager\(") or main.parent.name in ("operator", "controller")
 
 
 def _has_kopf_handlers(file: Path) -> bool:

@@ -30,6 +30,8 @@ async def patch(environment: Environment, step: Step, seconds: float) -> list[Ob
     selection = await Selection.of(client, step.patch)
     if selection.name:
         selection = replace(selection, labels={})
+    elif "labels" in step.patch.get("metadata", {}):
+        _check_labels_select(selection, step.patch)
     body = {key: value for key, value in step.patch.items() if key not in ("apiVersion", "kind")}
 
     async def send(target: Obj, patch_type: PatchType) -> Obj:
@@ -56,8 +58,8 @@ async def delete(environment: Environment, step: Step, seconds: float) -> list[O
     assert step.delete
     client = environment.client
     selection = await Selection.of(client, step.delete)
-    if selection.labels != labels_of(step.delete):
-        raise BadInput("the labels that select what to delete must be text; quote them")
+    if labels_of(step.delete):
+        _check_labels_select(selection, step.delete)
     targets = await _targets(environment, selection, step.delete)
 
     async def send(target: Obj) -> bool:
@@ -67,6 +69,12 @@ async def delete(environment: Environment, step: Step, seconds: float) -> list[O
     if step.wait is not False:
         await _wait_gone(client, selection, targets, seconds)
     return targets
+
+
+def _check_labels_select(selection: Selection, written: Obj) -> None:
+    """Passing over one that is empty or no text would reach more objects than were meant."""
+    if not selection.labels or selection.labels != labels_of(written):
+        raise BadInput("labels that select must each have a text as their value; quote it")
 
 
 async def _to_each(

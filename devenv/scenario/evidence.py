@@ -18,7 +18,7 @@ from devenv.kube import snapshot
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
 from devenv.kube.redaction import Redactor
-from devenv.kube.resources import EVENTS, PODS, SECRETS
+from devenv.kube.resources import EVENTS, PODS
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import story
 from devenv.scenario.recording import Moment
@@ -84,8 +84,7 @@ def redact(result: Result, redactor: Redactor) -> None:
 async def _read_cluster(
     client: Client, redactor: Redactor, files: dict[str, str], has_logs: bool
 ) -> None:
-    for secret in await client.items(SECRETS):
-        redactor.learn(secret)
+    await redactor.learn_all(client)
     key = secrets.token_bytes()
     unread: dict[str, str] = {}  # as when the conversion webhook is what died
     objects = list((await snapshot.take(client, key, unread)).values())

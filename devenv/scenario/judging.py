@@ -11,6 +11,7 @@ from devenv.scenario import story
 from devenv.scenario.health import Health
 from devenv.scenario.recording import Recorder
 from devenv.scenario.results import Result, StepResult
+from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Outcome, Session
 from devenv.spec.scenario import ScenarioFile, Step, Verdict
 
@@ -31,10 +32,17 @@ class Judge:
         """Raises if the environment breaks, or if a step cannot be judged."""
         health = Health(self._session)
         await health.begin()
+        await self._check_kinds([*(script.reproduced or []), *(script.fixed or [])])
         async with background(health.vigil):
             verdict = await self._play(script)
         await health.check()
         return verdict
+
+    async def _check_kinds(self, checks: list[Step]) -> None:
+        """A list is left at its first unmet check, so a slip in a later one might never show."""
+        for pattern in filter(None, (step.expect for step in checks)):
+            if "." not in pattern["apiVersion"]:  # any other may yet be installed
+                await Selection.of(self._session.environment.client, pattern)
 
     async def _play(self, script: ScenarioFile) -> Verdict:
         for step in script.steps:

@@ -1,4 +1,4 @@
-"""Finding what a pattern can never match: a field that its kind lacks, or a number for a text.
+"""Finding what a pattern can never match: a field that its kind lacks, or a value of another type.
 
 With `count: 0`, null or `$not`, either would make a check that cannot fail.
 """
@@ -8,115 +8,96 @@ from typing import Any, NamedTuple
 
 from devenv.errors import BadInput
 from devenv.kube.client import Client
-from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, dig
-from devenv.kube.resources import CRDS, Resource, api_path
+from devenv.kube.resources import SECRETS, Resource
+from devenv.kube.schemas import METADATA, Schema, schema_of
 from devenv.spec.patterns import is_operation
 from devenv.spec.problems import suggestion
 
-Path = tuple[str, ...]  # lists add nothing to it
-METADATA_FIELDS = (
-    *("annotations", "creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp"),
-    *("finalizers", "generateName", "generation", "labels", "managedFields", "name", "namespace"),
-    *("ownerReferences", "resourceVersion", "uid"),
-)
-TEXT = {"type": "string"}
-METADATA = {
-    "properties": {name: Obj() for name in METADATA_FIELDS}
-    | dict.fromkeys(("name", "namespace"), TEXT)
-    | {name: {"additionalProperties": TEXT} for name in ("labels", "annotations")}
+ITEM = "[]"  # in a path
+TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+}
+OPERAND_TYPES = {"$regex": "string", "$gte": "number", "$lte": "number"}
+ADVICE = {
+    "object": "is a map; give keys and values",
+    "array": "is a list; put its items in [ ]",
+    "string": "is text; quote its value, or use $regex",
+    "boolean": "is true or false, without quotes",
+    "number": "is a number, without quotes",
 }
 
 
 class Field(NamedTuple):
-    path: Path
-    is_unquoted: bool  # whether the pattern wants a number or a boolean there
+    path: tuple[str, ...]
+    type: str  # what the pattern takes it for; empty if anything
 
 
 async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable[Obj]) -> None:
     """Raises BadInput. The schema is large, so it is read only for what no object bears out."""
-    doubtful = {
-        field
-        for field in _fields(pattern)
-        if field.is_unquoted or not (field.path[0] == "metadata" and _is_metadata(field.path))
-    } - {Field(("apiVersion",), False), Field(("kind",), False)}
+    if resource == SECRETS and "stringData" in pattern:
+        raise BadInput("the server never returns a Secret's stringData; expect `data`, in base64")
+    body = {key: value for key, value in pattern.items() if key not in ("apiVersion", "kind")}
+    for field in _fields(body.pop("metadata", None), ("metadata",)):
+        _check(field, Schema({"properties": {"metadata": METADATA}}, {}), resource.kind)
+    doubtful = {field for field in _fields(body) if field.path}
     for obj in seen:
         doubtful = {field for field in doubtful if not _bears_out(obj, *field)}
-    if not doubtful:
-        return
-    schema, definitions = await _schema(client, resource)
-    if "properties" in schema:
-        schema = schema | {"properties": schema["properties"] | {"metadata": METADATA}}
-    for path, is_unquoted in sorted(doubtful):
-        inner = _resolved(schema, definitions)
-        for depth, key in enumerate(path):
-            fields = inner.get("properties")
-            if fields and key in fields:
-                inner = fields[key]
-            elif fields and not inner.get("x-kubernetes-preserve-unknown-fields"):
-                dotted = ".".join(path[: depth + 1])
-                raise BadInput(f"{resource.kind} has no field {dotted}; {suggestion(key, fields)}")
-            else:
-                inner = dig(inner, "additionalProperties", default={})
-            inner = _resolved(inner, definitions)
-        if is_unquoted and inner.get("type") == "string":
-            raise BadInput(f"{'.'.join(path)} of a {resource.kind} is text; quote its value")
+    if doubtful:
+        schema = await schema_of(client, resource)
+        for field in sorted(doubtful):
+            _check(field, schema, resource.kind)
 
 
-def _is_metadata(path: Path) -> bool:
-    return len(path) == 1 or path[1] in METADATA_FIELDS
+def _check(field: Field, schema: Schema, kind: str) -> None:
+    inner = schema.root
+    for depth, key in enumerate(field.path):
+        fields = inner.get("properties")
+        if key == ITEM:
+            inner = dig(inner, "items", default={})
+        elif fields and key in fields:
+            inner = fields[key]
+        elif fields and not inner.get("x-kubernetes-preserve-unknown-fields"):
+            dotted = _dotted(field.path[: depth + 1])
+            raise BadInput(f"{kind} has no field {dotted}; {suggestion(key, fields)}")
+        else:
+            inner = dig(inner, "additionalProperties", default={})
+        inner = schema.resolved(inner)
+    actual = inner.get("type", "").replace("integer", "number")
+    if field.type and actual and field.type != actual:
+        raise BadInput(f"{_dotted(field.path)} of a {kind} {ADVICE[actual]}")
 
 
-def _fields(pattern: Any, path: Path = ()) -> Iterator[Field]:
+def _dotted(path: tuple[str, ...]) -> str:
+    return ".".join(key for key in path if key != ITEM)
+
+
+def _fields(pattern: Any, path: tuple[str, ...] = ()) -> Iterator[Field]:
     if is_operation(pattern):
-        for operator in ("$not", "$exactly"):
-            yield from _fields(pattern.get(operator), path)
-    elif isinstance(pattern, list):
+        for operator, operand in pattern.items():
+            if operator in OPERAND_TYPES:
+                yield Field(path, OPERAND_TYPES[operator])
+            else:
+                yield from _fields(operand, path)
+        return
+    yield Field(path, "" if pattern in (None, []) else TYPES.get(type(pattern), ""))
+    if isinstance(pattern, list):
         for item in pattern:
-            yield from _fields(item, path)
+            yield from _fields(item, (*path, ITEM))
     elif isinstance(pattern, dict):
         for key, inner in pattern.items():
-            yield Field((*path, key), False)
             yield from _fields(inner, (*path, key))
-    elif isinstance(pattern, int | float):
-        yield Field(path, True)
 
 
-def _bears_out(value: Any, path: Path, is_unquoted: bool) -> bool:
-    if isinstance(value, list) and (path or is_unquoted):
-        return any(_bears_out(item, path, is_unquoted) for item in value)
+def _bears_out(value: Any, path: tuple[str, ...], wanted: str) -> bool:
     if not path:
-        return not (is_unquoted and isinstance(value, str))
+        return wanted in ("", TYPES.get(type(value)))
     key, rest = path[0], path[1:]
-    return isinstance(value, dict) and key in value and _bears_out(value[key], rest, is_unquoted)
-
-
-def _resolved(schema: Any, definitions: Obj) -> Obj:
-    """Past references and lists."""
-    while isinstance(schema, dict):
-        if reference := schema.get("$ref"):
-            schema = definitions[reference.rpartition("/")[2]]
-        elif "properties" not in schema and (inner := schema.get("items") or schema.get("allOf")):
-            schema = inner[0] if isinstance(inner, list) else inner
-        else:
-            return schema
-    return {}
-
-
-async def _schema(client: Client, resource: Resource) -> tuple[Obj, Obj]:
-    """The kind's schema, and those that it refers to. Empty where the server publishes none."""
-    version = resource.api_version.rpartition("/")[2]
-    try:
-        # The OpenAPI document lags behind a CRD.
-        if crd := await client.get(CRDS, f"{resource.plural}.{resource.group}"):
-            served = next(each for each in crd["spec"]["versions"] if each["name"] == version)
-            return served["schema"]["openAPIV3Schema"], {}
-        document = await client.request("GET", f"/openapi/v3{api_path(resource.api_version)}")
-    except ApiError:
-        return {}, {}
-    definitions = dig(document, "components", "schemas", default={})
-    identity = {"group": resource.group, "version": version, "kind": resource.kind}
-    named = (
-        s for s in definitions.values() if identity in s.get("x-kubernetes-group-version-kind", [])
-    )
-    return next(named, {}), definitions
+    if key == ITEM:
+        return isinstance(value, list) and any(_bears_out(item, rest, wanted) for item in value)
+    return isinstance(value, dict) and key in value and _bears_out(value[key], rest, wanted)

@@ -32,7 +32,7 @@ class Selection:
             resource,
             name if isinstance(name, str) else "",
             namespace if isinstance(namespace, str) and resource.namespaced else "",
-            {key: value for key, value in plain if isinstance(value, str) and key[0] != "$"},
+            {key: value for key, value in plain if isinstance(value, str) and key[:1] != "$"},
         )
 
     def __str__(self) -> str:

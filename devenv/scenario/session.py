@@ -15,9 +15,10 @@ from devenv.environment.objects.rewriting import Rewriter
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals
 from devenv.environment.state import Record
-from devenv.errors import BadInput, Failure
+from devenv.errors import BadInput, Breakage, Failure
 from devenv.host import commands
 from devenv.host.daemons import Daemon
+from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, name_of
 from devenv.kube.resources import CRDS
 from devenv.scenario import editing
@@ -64,6 +65,8 @@ class Session:
         except Unmet:
             raise
         except Failure as refusal:
+            if isinstance(refusal, UnknownKind) and "no match" not in (excuse or ""):
+                raise BadInput(refusal.message, refusal.cure) from None
             refusal.cure = refusal.cure or refusals.cure(self.environment, refusal.message)
             if not excuse:
                 raise
@@ -80,7 +83,11 @@ class Session:
         if step.expect:
             within = step.within or (0 if is_hurried else WITHIN_SECONDS)
             filled = step.but(expect=fill_images(step.expect, environment.images))
-            return Outcome(await expect(environment.client, filled, within))
+            try:
+                return Outcome(await expect(environment.client, filled, within))
+            except ApiError as error:  # what cannot be read is not thereby absent
+                trouble = BadInput if error.status == 400 else Breakage
+                raise trouble(f"cannot read {step.expect['kind']} objects: {error}") from None
         if step.patch:
             filled = step.but(patch=fill_images(step.patch, environment.images))
             return Outcome(await editing.patch(environment, filled, seconds))
@@ -131,7 +138,7 @@ class Session:
             )
         if deadline.cancelled_caught:
             raise Unmet(f"the command was still running after {seconds:g} s")
-        if code == 127:  # the shell's "not found" is no refusal
+        if code in (126, 127):  # the shell's "not executable" and "not found" are no refusals
             raise BadInput(f"the command could not be run: {stderr.strip()}")
         if code:
             raise Failure(f"{stdout}{stderr}".strip() or f"the command exited with code {code}")

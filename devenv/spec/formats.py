@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from devenv.errors import BadInput
+from devenv.host.digests import paths_below
 from devenv.spec import documents
 
 Format = Literal["environment", "scenario", "manifests"]
@@ -16,7 +17,7 @@ TOP_LEVEL_ENTRY = re.compile(r"""^(\w+):[ \t]*["']?([\w/.]*)""", re.MULTILINE)
 
 
 def files_below(folder: Path, *formats: Format) -> list[Path]:
-    files = filter(Path.is_file, sorted(folder.rglob("*.y*ml")))
+    files = (f for f in paths_below(folder) if f.suffix in (".yaml", ".yml") and f.is_file())
     return [file for file in files if format_of(file) in formats]
 
 

@@ -70,7 +70,7 @@ class Step(Model):
     subresource: Literal["status", "scale"] | None = None
     type: Literal["strategic", "merge"] | None = None
     wait: bool | None = None
-    stdout: Regex | None = None
+    stdout: Annotated[Regex, Field(min_length=1)] | None = None
     fails: Refusal | None = None
     may_fail: Refusal | None = None
 
@@ -159,6 +159,11 @@ class Scenario:
     @property
     def variant(self) -> Variant:
         return self.header.variants.get(self.variant_name or "") or Variant()
+
+    @property
+    def has_own_environment(self) -> bool:
+        """False if -f has replaced it."""
+        return self.environment_file == _environment_file(self.header, self.file.parent)
 
     def blueprint(self, cluster_name: str, port: Callable[[str], int]) -> Blueprint:
         """Its environment. --set wins over the variant, that over the scenario's own `vars`."""

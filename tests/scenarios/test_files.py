@@ -31,6 +31,7 @@ CHECK = {"expect": NODE}
         (scenario("s", {"expect": config_map("${nope}")}), "'nope' is not defined"),
         (scenario("s", CHECK, variants={"a": {"vars": {"typo": 1}}}), "nothing uses it"),
         (scenario("s", CHECK, variants={"a": {"profiles": ["hub"]}}), "no component has 'hub'"),
+        (scenario("s", {"run": "true", "stdout": "${x}"}, vars={"x": ""}), "stdout"),
         (scenario("../x", CHECK), "will not do"),
         (scenario("s", CHECK, environment="absent.yaml"), "there is no file"),
     ],
@@ -70,6 +71,11 @@ def test_running_nothing_is_no_success(project):
     assert "requires containers" in result["reason"]
     project.run("run", "--bisect", code=125)
     project.run("run", "--variant", "absent", code=2)
+
+
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(project):
+    project.write("s.yaml", scenario("s", CHECK))
+    assert "cannot write" in project.json("run", "s.yaml", "--junit=s.yaml/x", code=2)["error"]
 
 
 def test_a_broken_scenario_is_not_passed_over(project):

@@ -156,6 +156,45 @@ async def test_an_edit_that_a_missing_webhook_guards_fails_at_once_with_the_cure
         await perform(patch=config_map("guarded", turn="last"), fails="standsInFor")
 
 
+POD = {"apiVersion": "v1", "kind": "Pod"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "message"),
+    [
+        (NODE | {"status": {"conditions": {"type": "Ready"}}}, "conditions of a Node is a list"),
+        (NODE | {"status": {"nodeInfo": [{"osImage": "x"}]}}, "is a map"),
+        (NODE | {"metadata": {"ownerReferences": [{"knd": "x"}]}}, "did you mean 'kind'"),
+        (NODE | {"metadata": {"labels": {"a": "two words"}}}, "cannot read Node"),
+        (NODE | {"metadata": {"labels": {"": "a"}}}, "cannot read Node"),
+        (NODE | {"status": {"capacity": {"cpu": {"$gte": 1}}}}, "is text"),
+        (POD | {"spec": {"enableServiceLinks": "true"}}, "true or false"),
+        (POD | {"spec": {"priority": {"$not": {"$regex": "1"}}}}, "is a number"),
+        (POD | {"kind": "Secret", "stringData": {"a": "b"}}, "never returns"),
+    ],
+)
+async def test_a_pattern_that_can_never_match_does_not_pass_for_absence(perform, pattern, message):
+    with pytest.raises(BadInput, match=message):
+        await perform(expect=pattern, count=0)
+
+
+async def test_a_port_may_be_a_number_or_a_name(perform):
+    ports = [{"targetPort": 1}, {"targetPort": "web"}]
+    await perform(expect=POD | {"kind": "Service", "spec": {"ports": ports}}, count=0)
+
+
+async def test_what_cannot_be_judged_is_no_refusal(perform, shared_project):
+    shared_project.write("check.sh", "true")
+    for step in (
+        {"run": "./check.sh", "fails": "denied"},
+        {"apply": config_map("invalid") | {"kind": "ConfigMapp"}, "fails": "invalid"},
+        {"patch": NODE | {"metadata": {"labels": {"pool": None}}, "spec": {"unschedulable": True}}},
+    ):
+        with pytest.raises(BadInput):
+            await perform(**step)
+    await perform(apply=config_map("a") | {"kind": "Absent"}, fails="no matches for kind")
+
+
 async def test_a_delete_that_hangs_names_the_finalizer(perform):
     held = config_map("held")
     await perform(apply=held | {"metadata": {"name": "held", "finalizers": ["example.io/nobody"]}})

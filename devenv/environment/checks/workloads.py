@@ -8,8 +8,9 @@ import anyio
 from devenv.concurrency import background, each
 from devenv.environment.checks import diagnosis, rollout
 from devenv.environment.job import Installed, Job
+from devenv.environment.stand_in import refusals
 from devenv.errors import Failure
-from devenv.kube.objects import Obj, Ref, is_terminating, name_of
+from devenv.kube.objects import Obj, Ref, condition, is_terminating, name_of
 from devenv.kube.resources import PODS
 from devenv.kube.watch import Mirror
 
@@ -67,6 +68,9 @@ class _Wait:
         if rollout.shortfall(workload) is None:
             self._late.pop(ref, None)
             return True
+        refusal = condition(workload, "ReplicaFailure").get("message", "")
+        if cure := refusals.cure(self._job.environment, refusal, self._job.component.name):
+            raise Failure(f"{ref} gets no pods: {refusal}", cure)
         if ref not in self._late:
             self._job.working(f"waiting for {next(iter(self._late), ref)}")
         self._late[ref] = workload

@@ -95,11 +95,12 @@ class Applier:
         try:
             return await placed(self._job.client, obj, self._namespace)
         except UnknownKind as error:
-            cure = error.cure or (
+            error.message = f"{inventory.track(obj)}: {error.message}"
+            error.cure = error.cure or (
                 "Install its CRD in this component or in one that it needs."
                 " If a controller makes the CRD, name it in crdWait.crds."
             )
-            raise Failure(f"{inventory.track(obj)}: {error.message}", cure) from None
+            raise
 
     async def _write(self, tracked: Tracked, obj: Obj, live: Obj | None) -> None:
         job, previous = self._job, self._previous.get(tracked.key)

@@ -1,7 +1,7 @@
 """Which files each component is made from."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from devenv.environment.components.helm import chart
 from devenv.environment.objects.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError
 from devenv.host.digests import paths_below
-from devenv.host.source_files import is_litter
+from devenv.host.source_files import is_litter, source_files
 from devenv.spec import documents
 from devenv.spec.environment import Component
 
@@ -30,18 +30,23 @@ class Input:
 
 def inputs_of(component: Component) -> list[Input]:
     if component.process:
-        return [*map(Input, component.process.watch)]
+        watched = component.process.watch
+        return [*map(Input, [*watched, *_linked(watched, source_files)])]
     if image := component.image:
         return [*map(Input, filter(None, [image.context, image.dockerfile]))]
     if helm := component.helm:
         charts = [(helm.folder / helm.chart).resolve()] if not helm.repo else []
         with suppress(DevenvError):  # a broken chart is watched until it is mended
             charts = chart.sources(path) if (path := chart.local_path(helm)) else []
-        linked = [p.resolve() for each in charts for p in paths_below(each) if p.is_symlink()]
-        return [*map(Input, [*charts, *linked, *helm.values_files])]
+        return [*map(Input, [*charts, *_linked(charts, paths_below), *helm.values_files])]
     named = [each for each in component.manifests or [] if isinstance(each, str)]
     roots = [_before_wildcards(component.folder, each) for each in named if "://" not in each]
     return [*(Input(root, SUFFIXES) for root in roots), *map(Input, _kustomized(roots))]
+
+
+def _linked(roots: list[Path], below: Callable[[Path], Iterable[Path]]) -> list[Path]:
+    """An edit to a link's target is not heard where the link is."""
+    return [path.resolve() for root in roots for path in below(root) if path.is_symlink()]
 
 
 def _before_wildcards(folder: Path, source: str) -> Path:

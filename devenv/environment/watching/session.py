@@ -168,6 +168,11 @@ class _Session:
             if daemon.folder.exists() and not daemon.is_running():
                 self._alive.remove(daemon.name)
                 self._listener.on_error(Failure(daemon.obituary()))
+        for server in workspace.server_daemons():
+            if not (self._is_file_due or server.is_running()):
+                self._is_file_due = True  # only a whole `up` resumes the cluster
+                cure = "The next change to a file resumes the cluster."
+                self._listener.on_error(Breakage(server.obituary(), cure))
 
 
 def _ready(results: list[ComponentResult]) -> set[str]:

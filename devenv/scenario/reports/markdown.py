@@ -63,6 +63,8 @@ def _command(result: Result) -> str:
     is_bundled = scenario.file.is_relative_to(folders.bundled() / "scenarios")
     words = ["devenv", "run", scenario.header.name if is_bundled else shown(scenario.file)]
     words += ["--variant", scenario.variant_name] if scenario.variant_name else []
+    if scenario.environment_file and not scenario.has_own_environment:
+        words += ["-f", shown(scenario.environment_file)]
     words += ["--provider", cluster.provider, "--kubernetes-version", cluster.kubernetes_version]
     words += ["--helm-version", cluster.helm_version]
     words += [f"--profile={profile}" for profile in scenario.overrides.profiles]
