@@ -8,7 +8,7 @@ import click
 from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
-IN_PROCESS = ("chart", "bundled", "commands", "charts", "idle", "scale", "first")
+IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
 CASES = (*IN_PROCESS, "crds", "controller", "kind")
 
 

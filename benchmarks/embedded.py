@@ -2,6 +2,8 @@
 
 import json
 import os
+import statistics
+import sys
 import time
 
 import anyio
@@ -11,7 +13,7 @@ from benchmarks.measuring import compare, quietly, report, scratch_project, seco
 from benchmarks.stock import stock_plane
 from devenv.events import ignore
 from devenv.host import pins, toolchain
-from tests.project import DEVENV, fetch_tools
+from tests.project import DEVENV, ROOT, fetch_tools
 
 IDLE_SECONDS = 30
 
@@ -78,6 +80,29 @@ def commands(runs):
                 for _ in range(runs * 4)
             ]
             compare(command, *zip(*pairs, strict=True), at_most=2)
+
+
+def faces(runs):
+    """One scenario through each interface."""
+    variant = "taint-effect-orphan", "before-fix"
+    script = "from devenv import api; assert api.run_scenarios({!r}, variants=[{!r}])[0].ok"
+    commands = {
+        "CLI": [DEVENV, "run", variant[0], "--variant", variant[1]],
+        "Python API": [sys.executable, "-c", script.format(*variant)],
+        "pytest": [
+            sys.executable,
+            "-m",
+            "pytest",
+            ROOT / "scenarios" / variant[0],
+            "-k",
+            variant[1],
+        ],
+    }
+    with scratch_project() as project:
+        options = {"env": os.environ | {"DEVENV_HOME": str(project.home)}, "cwd": project.folder}
+        rounds = [[seconds(quietly, *c, **options) for c in commands.values()] for _ in range(runs)]
+    for face, times in zip(commands, zip(*rounds, strict=True), strict=True):
+        report(f"a scenario through {face}", f"{statistics.median(times):.2f} s")
 
 
 def idle(runs):
