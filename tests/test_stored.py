@@ -1,4 +1,4 @@
-"""What a release has stored opens whole. The samples are never edited: a new format adds its own."""
+"""What a release has stored opens whole. A new format adds a sample, and edits none."""
 
 import json
 import shutil
