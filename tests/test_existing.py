@@ -178,6 +178,7 @@ def test_hooks_replace_nothing_of_another_s_and_go_with_down(owner, guest, helm)
     assert owner.get("configmap/hook")["data"] == {"by": "owner"}
     owner.kubectl("delete", "configmap", "hook")
     guest.up(helm)
+    guest.run("exec", "--", "helm", "upgrade", "hooked", "hooked")
     write_chart(guest, "hooked", hook | {"data": {"by": "guest"}})
     guest.up(helm)
     assert owner.get("configmap/hook")["data"] == {"by": "guest"}

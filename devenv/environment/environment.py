@@ -42,6 +42,11 @@ class Environment:
         return [each for each in self.plan.components if each.name not in self.installed]
 
     @property
+    def awaits_a_chart(self) -> bool:
+        """What a chart holds is known only once it is installed."""
+        return any(component.helm for component in self.to_come)
+
+    @property
     def images(self) -> dict[str, str]:
         """The reference of each image, by name. One that was not built gets a telling tag."""
         built = {name: record.image for name, record in self.state.components.items()}

@@ -10,14 +10,15 @@ from devenv.errors import DevenvError
 from devenv.kube.resources import CRDS
 
 CURE = "`devenv up --prune-data` deletes it"
-# These could stand in a chart's way, and lose nothing if it makes them anew.
-URGENT = {*INTERCEPTORS, CRDS.kind, "ValidatingAdmissionPolicyBinding", "ResourceQuota"}
+# These could stand in a successor's way, and lose nothing if a chart makes them anew.
+URGENT = {CRDS.kind, "Ingress", "LimitRange", "ResourceQuota", "Service"}
+URGENT |= {*INTERCEPTORS, "ValidatingAdmissionPolicyBinding"}
 
 
 async def prune(environment: Environment, result: ComponentResult) -> bool:
     """Delete those that no component wants and that hold no data. Says whether there were any.
 
-    What a chart holds is known only once it is installed, so most wait for the last chart.
+    Most wait for the last chart, into which they may have moved.
     """
     record = environment.state.components[result.name]
     environment.postponed.discard(result.name)
@@ -30,7 +31,7 @@ async def prune(environment: Environment, result: ComponentResult) -> bool:
             result, "nothing was pruned, because another component's manifests cannot be read"
         )
         return False
-    if any(component.helm for component in environment.to_come):
+    if environment.awaits_a_chart:
         pruned = await pruning.prune(environment, [t for t in unwanted if t.kind in URGENT])
         record.leftovers = [tracked for tracked in unwanted if tracked not in pruned.deleted]
         environment.postponed.add(result.name)
@@ -42,8 +43,7 @@ async def prune(environment: Environment, result: ComponentResult) -> bool:
                 result, f"kept {tracked}, which has left the files but holds {data}; {CURE}"
             )
     if deleted := pruned.deleted:
-        more = f" and {len(deleted) - 5} more" if deleted[5:] else ""
-        environment.note(result, f"pruned {', '.join(map(str, deleted[:5]))}{more}")
+        environment.note(result, f"pruned {_listed(deleted)}")
         result.crds.removed += sorted(each.name for each in deleted if each.kind == CRDS.kind)
     return bool(deleted)
 
@@ -58,9 +58,16 @@ async def prune_postponed(environment: Environment, results: dict[str, Component
             continue
         if await prune(environment, result) and result.state == "unchanged":
             result.state = "ready"
+        if environment.awaits_a_chart and (left := records[name].leftovers):
+            environment.note(result, f"kept {_listed(left)} until every chart is installed")
         if name not in declared and not records[name].leftovers:
             del records[name]
         environment.save()
+
+
+def _listed(objects: list[Tracked]) -> str:
+    more = f" and {len(objects) - 5} more" if objects[5:] else ""
+    return ", ".join(map(str, objects[:5])) + more
 
 
 async def _unwanted(environment: Environment, leftovers: list[Tracked]) -> list[Tracked]:

@@ -5,11 +5,13 @@ from functools import partial
 
 from devenv.environment import leftovers
 from devenv.environment.components.helm import installer as helm
+from devenv.environment.components.helm import removal
 from devenv.environment.components.process import stop_process
 from devenv.environment.environment import Environment
 from devenv.environment.leftovers import CURE
 from devenv.environment.report import ComponentResult
-from devenv.environment.state import Record
+from devenv.environment.state import KEPT, Record
+from devenv.errors import DevenvError
 
 
 async def retire_components(environment: Environment) -> None:
@@ -44,20 +46,27 @@ def _bequeath(records: dict[str, Record], name: str, heir: str) -> None:
         own.leftovers += [*record.leftovers, *record.objects]
 
 
-async def _retire(environment: Environment, name: str) -> None:
-    records = environment.state.components
-    record = records[name]
-    result = ComponentResult(name)
-    note = partial(environment.note, result)
-    if record.release and not helm.is_own(environment, record):
-        note(f"kept the release {record.release}, which has left the file but was adopted")
-        del records[name]
-        return
+async def retire_kept(environment: Environment) -> None:
+    """Once the charts have had their turn to take over what a kept release holds."""
+    for name, record in list(environment.state.components.items()):
+        if record.state == KEPT and record.release and not environment.awaits_a_chart:
+            await environment.api_answers.wait()
+            await _retire(environment, name, is_last_word=True)
+
+
+async def _retire(environment: Environment, name: str, *, is_last_word: bool = False) -> None:
+    records, result = environment.state.components, ComponentResult(name)
+    record, note = records[name], partial(environment.note, result)
     if release := record.release:
-        await environment.tools_found.wait()
-        if data := await helm.uninstall(environment, record):
-            note(f"kept the release {release}, which has left the file, but whose {data}; {CURE}")
+        if not removal.is_own(environment, record):
+            note(f"kept the release {release}, which has left the file but was adopted")
+            del records[name]
+            return
+        if why := await _remove_release(environment, record, is_last_word):
+            record.state = KEPT
             records[f"release {release}"] = records.pop(name)  # the name may get a new release
+            if is_last_word:
+                note(f"kept the release {release}, which has left the file, but {why}")
             return
         note(f"uninstalled the release {release}")
     record.leftovers += [*record.objects, *record.hooks]
@@ -66,3 +75,18 @@ async def _retire(environment: Environment, name: str) -> None:
     if not record.leftovers:
         del records[name]
     environment.save()
+
+
+async def _remove_release(environment: Environment, record: Record, is_last_word: bool) -> str:
+    """Says why not, if it has to stay."""
+    try:
+        has_moved = await removal.has_moved(environment, record)
+    except DevenvError:
+        return "may have moved to manifests that cannot be read"
+    may_destroy = is_last_word and environment.prune_data
+    if not (has_moved or may_destroy) and (
+        data := await removal.data_at_stake(environment, record)
+    ):
+        return f"whose {data}; {CURE}"
+    await removal.remove(environment, record, with_objects=not has_moved)
+    return ""

@@ -10,6 +10,7 @@ from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 
 VERSION = 1
+KEPT = "kept"  # the state of a release that has left the file, but not the cluster
 COPIES = ("state.json", "state.spare.json")  # the second is for when the first is damaged
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from devenv.environment.checks import rollout
-from devenv.environment.state import Record, State, Tracked
+from devenv.environment.state import KEPT, Record, State, Tracked
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import name_of
 
 PROBE_SECONDS = 5
-GOOD = ("ready", "running", "unverified")
+GOOD = ("ready", "running", "unverified", KEPT)
 
 
 @dataclass

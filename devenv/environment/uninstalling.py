@@ -6,7 +6,7 @@ from dataclasses import replace
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.components.helm import installer as helm
+from devenv.environment.components.helm import removal
 from devenv.environment.components.helm.release import Release
 from devenv.environment.environment import Environment
 from devenv.environment.objects import inventory, pruning
@@ -68,7 +68,7 @@ async def _uninstall(environment: Environment) -> None:
 
 
 def _is_own_release(environment: Environment, record: Record) -> bool:
-    if not (is_own := helm.is_own(environment, record)):
+    if not (is_own := removal.is_own(environment, record)):
         environment.emit(Notice(CLUSTER, f"kept the release {record.release}, which was adopted"))
     return is_own
 

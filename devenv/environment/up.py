@@ -173,7 +173,7 @@ async def _converge(environment: Environment, blueprint: Blueprint) -> list[Comp
     # Imported while the servers boot, and not before.
     from devenv.environment.components.process import PortTaken
     from devenv.environment.installing import install_all
-    from devenv.environment.retiring import retire_components
+    from devenv.environment.retiring import retire_components, retire_kept
 
     await retire_components(environment)
     for _ in range(PORT_ATTEMPTS):
@@ -184,4 +184,5 @@ async def _converge(environment: Environment, blueprint: Blueprint) -> list[Comp
         for name in taken:
             del environment.state.ports[name]
         environment.plan = _plan(blueprint, environment.workspace, environment.state)
+    await retire_kept(environment)
     return results

@@ -1,8 +1,8 @@
 """Digests that tell whether something has changed."""
 
-import glob
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,9 +18,18 @@ def digest(*values: object) -> str:
 
 
 def paths_below(folder: Path) -> list[Path]:
-    """Through links too, as Helm reads a chart and `Path.rglob` does not."""
-    found = glob.glob("**", root_dir=folder, recursive=True, include_hidden=True)  # noqa: PTH207
-    return sorted(folder / path for path in found)
+    """Through links too, as Helm reads a chart, but not through one that leads in a circle."""
+    found = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        found += [Path(parent, name) for name in (*folders, *files)]
+        folders[:] = [name for name in folders if not _leads_back(Path(parent, name))]
+    return sorted(found)
+
+
+def _leads_back(folder: Path) -> bool:
+    return folder.is_symlink() and any(
+        above.resolve().is_relative_to(folder.resolve()) for above in folder.absolute().parents
+    )
 
 
 def digest_files(paths: Iterable[Path]) -> str:

@@ -25,10 +25,12 @@ CUT, LONGEST_QUOTATION = "…", 300
 GO_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "&<>"}
 # Within a value that is a file, such as a registry login or a connection string.
 EMBEDDED = re.compile(
-    r"""(?:password|passwd|secret|token|auth)["']?\s*[:=]\s*["']?([^\s"']+)|://[^/\s:]*:([^/\s]+)@""",
+    r"""(?:password|passwd|secret|token|auth)["']? *[:=] *["']?([^\s"',{}]+)|://[^/\s:]*:([^/\s]+)@""",
     re.IGNORECASE,
 )
-COMMON = {"true", "false", "default"}
+# Public, and a bundle has thousands of lines.
+CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
+COMMON = {"true", "false", "null", "default"}
 
 
 class Redactor:
@@ -54,27 +56,26 @@ class Redactor:
     def value(self, value: Any) -> Any:
         """Any JSON value, with every text in it redacted."""
         whole = json.dumps(value, ensure_ascii=False)  # one search for each secret, not each text
-        sought = SHORTEST if CUT in whole else None
-        present = [v for v in self._values if _in_json(v[:sought]) in whole]
-        return _hide(value, sorted(present, key=len, reverse=True))  # one may hold another
+        present = [v for v in self._values if _in_json(v) in whole]
+        return self._hide(value, sorted(present, key=len, reverse=True))  # one may hold another
+
+    def _hide(self, value: Any, present: list[str]) -> Any:
+        if isinstance(value, dict):
+            return {key: self._hide(item, present) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._hide(item, present) for item in value]
+        if isinstance(value, str):
+            value = CREDENTIALS.sub(HIDDEN, value)
+            for secret in present:
+                value = value.replace(secret, HIDDEN)
+            *cut_short, rest = value.split(CUT)
+            value = CUT.join([*(_hide_at_end(part, self._values) for part in cut_short), rest])
+        return value
 
 
-def _hide(value: Any, secrets: list[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _hide(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_hide(item, secrets) for item in value]
-    if isinstance(value, str):
-        value = CREDENTIALS.sub(HIDDEN, value)
-        for secret in secrets:
-            value = value.replace(secret, HIDDEN)
-        *cut_short, rest = value.split(CUT)
-        value = CUT.join([*(_hide_at_end(part, secrets) for part in cut_short), rest])
-    return value
-
-
-def _hide_at_end(text: str, secrets: list[str]) -> str:
+def _hide_at_end(text: str, all_secrets: set[str]) -> str:
     """A quotation that was shortened may end within a secret."""
+    secrets = [each for each in all_secrets if each[:SHORTEST] in text[-LONGEST_QUOTATION:]]
     for start in range(max(0, len(text) - LONGEST_QUOTATION), len(text) - SHORTEST + 1):
         if any(secret.startswith(text[start:]) for secret in secrets):
             return text[:start] + HIDDEN
@@ -90,7 +91,7 @@ def _texts(secret: Obj) -> Iterator[str]:
         with suppress(ValueError):
             plain.append(base64.b64decode(encoded).decode())
     for text in plain:
-        yield from map(str.strip, text.splitlines())
+        yield from map(str.strip, CERTIFICATE.sub("", text).splitlines())
         yield from map("".join, EMBEDDED.findall(text))
 
 

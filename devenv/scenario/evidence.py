@@ -61,8 +61,7 @@ async def save(result: Result, workspace: Workspace, redactor: Redactor, folder:
             await _read_cluster(
                 client, redactor, files, has_logs=capabilities_of(cluster.provider).containers
             )
-    files |= {f"logs/{daemon.name}.log": daemon.output() for daemon in workspace.daemons()}
-    files = {name: redactor.text(text) for name, text in files.items()}
+    files |= {f"logs/{each.name}.log": redactor.text(each.output()) for each in workspace.daemons()}
     redact(result, redactor)
     files["versions.json"] = json.dumps(result.versions, indent=2)
     files["report.md"] = markdown.report(result)
@@ -89,7 +88,7 @@ async def _read_cluster(
     unread: dict[str, str] = {}  # as when the conversion webhook is what died
     objects = list((await snapshot.take(client, key, unread)).values())
     if unread:
-        files["unread.json"] = json.dumps(unread, indent=2)
+        files["unread.json"] = json.dumps(redactor.value(unread), indent=2)
     events = [snapshot.quiet(event, key) for event in await client.items(EVENTS)]
     for name, listed in (("objects.json", objects), ("events.json", events)):
         files[name] = json.dumps(redactor.value(listed), indent=1, ensure_ascii=False)
@@ -98,6 +97,6 @@ async def _read_cluster(
         for container in (status["name"] for status in containers_of(pod)):
             with suppress(DevenvError):
                 name = f"logs/pods/{namespace_of(pod)}/{name_of(pod)}.{container}.log"
-                files[name] = await client.pod_log(pod, container, POD_LOG_LINES)
+                files[name] = redactor.text(await client.pod_log(pod, container, POD_LOG_LINES))
 
     await each(read_logs, [obj for obj in objects if has_logs and obj["kind"] == PODS.kind])

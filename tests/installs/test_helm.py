@@ -241,6 +241,15 @@ def test_blocks_end_as_they_do_with_plain_helm(charts, site):
     assert (texts[0][9:], *texts[1:]) == ("\n", "a", "a\n")
 
 
+def test_so_does_one_in_a_secret(charts, site):
+    secret = (
+        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\nstringData:\n  key: | # pem\n    a\n"
+    )
+    charts.write(templates=[secret, SETTINGS])
+    charts.install()
+    assert site.get(site.object("Secret", "a"))["data"] == {"key": "YQo="}
+
+
 def test_linked_folders_and_a_comma_in_a_path(charts, site):
     charts.write(templates=[SETTINGS])
     site.write("generated/widget.yaml", site.crd())

@@ -29,6 +29,27 @@ def test_a_chart_replaces_a_component_of_manifests(charts, site):
     assert (site.exists(site.custom()), site.exists(dropped)) == (True, False)
 
 
+@pytest.mark.parametrize("home", ["chart", "manifests"])
+def test_a_crd_outlives_the_release_that_it_has_left(charts, site, home):
+    charts.write(templates=[site.crd(), dropped := site.object("ConfigMap", "dropped")])
+    charts.up(charts.component("old"))
+    site.create(site.custom())
+    charts.write(templates=[site.crd()])
+    new = charts.component("new") if home == "chart" else {"name": "new", "manifests": [site.crd()]}
+    for state in ("ready", "unchanged"):
+        assert charts.up(new, prune_data=True)["new"].state == state
+        assert (site.exists(site.custom()), site.exists(dropped)) == (True, False)
+
+
+def test_what_has_left_does_not_keep_its_successor_out(charts, site):
+    charts.write(templates=[site.object("ConfigMap", "chart")])
+    port = {"port": 80, "nodePort": 30000 + int(site.name.rpartition("-")[2])}
+    for name in ("old", "new"):
+        service = site.object("Service", name, spec={"type": "NodePort", "ports": [port]})
+        chart = charts.component(fields={"needs": None})
+        assert charts.up({"name": name, "manifests": [service]}, chart)[name].state == "ready"
+
+
 def test_two_charts_cannot_both_have_one_object(charts, site):
     for name in ("one", "two"):
         charts.write(name, templates=[site.object("ConfigMap", "common")])

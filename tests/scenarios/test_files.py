@@ -58,6 +58,8 @@ def test_list_prefers_the_users_scenarios_to_the_bundled_ones(project):
         "scenarios/a/mine.yaml", scenario("mine", CHECK, variants={"x": None}, source="u")
     )
     project.write("scenarios/a/manifest.yaml", config_map("a"))
+    for name in ("up", "again"):
+        (project.folder / "scenarios/a" / name).symlink_to("../..")
     [listed] = project.json("list")["scenarios"]
     assert (listed["name"], listed["variants"], listed["source"]) == ("mine", ["x"], "u")
 

@@ -25,6 +25,11 @@ def test_a_value_is_hidden_however_it_is_quoted_or_cut(password, width):
         assert told.startswith("before") and told.endswith("after")
 
 
+def test_the_keys_of_a_file_are_no_secrets():
+    for value in ("auth:\n  type: basic", '{"token": null, "x": 1}'):
+        assert knowing(value).text("spec.type: null,") == "spec.type: null,"
+
+
 def test_a_password_within_a_value_is_hidden_on_its_own():
     login = json.dumps({"auths": {"example.io": {"username": "reader", "password": "hunter2"}}})
     for value in (login, "db://reader:hunter2@db/app", "user=reader\npassword = hunter2"):

@@ -35,7 +35,7 @@ def ran(shared_project):
     """One run of scenarios that end in every way."""
     project = shared_project
     leaks = [
-        {"name": MARKUP, "apply": SECRET | {"stringData": {"password": PASSWORD}}},
+        {"name": MARKUP, "apply": SECRET | {"stringData": {"password": PASSWORD, "port": "10250"}}},
         {"apply": config_map("copy", url=f"db://me:{PASSWORD}@db")},
         {"run": 'kubectl get secret login -ojson; kubectl create token default; cat "$KUBECONFIG"'},
         {"expect": SECRET | {"data": {"password": "b3RoZXI="}}, "within": 0.1},

@@ -1,6 +1,8 @@
 """Running Helm on an environment's cluster."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -40,3 +42,10 @@ class Helm:
         if version == package:
             version = await self.run("version", "--template={{.Version}}")
         return int(version.lstrip("v").partition(".")[0])
+
+
+@contextmanager
+def lent(workspace: Workspace) -> Iterator[Helm]:
+    workspace.scratch.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as folder:
+        yield Helm(workspace, Path(folder))

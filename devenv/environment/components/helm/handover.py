@@ -5,6 +5,7 @@ from devenv.environment.components import manifests
 from devenv.environment.components.helm.release import Release
 from devenv.environment.job import Job
 from devenv.environment.objects import inventory, ownership
+from devenv.environment.state import KEPT
 from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import NAMESPACES
 
@@ -54,7 +55,8 @@ async def _wanted_elsewhere(job: Job) -> set[str]:
         tracked.key
         for name, record in environment.state.components.items()
         for tracked in record.objects
-        if record is not job.record and (name not in to_come or tracked.kind == NAMESPACES.kind)
+        if record is not job.record and record.state != KEPT
+        if name not in to_come or tracked.kind == NAMESPACES.kind
     }
 
 

@@ -13,18 +13,18 @@ async def claim(job: Job, objects: list[Obj]) -> None:
     ownership.guard(job, hooks, live)
     for key in (each.key for each in tracked):
         if key not in live or inventory.was_created(job.environment, live[key]):
-            job.environment.state.created[key] = ""  # Helm makes it anew
+            job.environment.state.created[key] = (
+                ""  # with no UID, since Helm makes it anew each time
+            )
     job.record.hooks = list({each.key: each for each in (*job.record.hooks, *tracked)}.values())
     job.environment.save()
 
 
-async def confirm(job: Job) -> None:
-    """Once Helm has run them. Some delete themselves."""
+async def forget_gone(job: Job) -> None:
+    """Some delete themselves once they have run."""
     live = await inventory.look_up(job, job.record.hooks)
-    for tracked in job.record.hooks:
-        inventory.confirm(job, tracked, live.get(tracked.key))
-        if tracked.key not in live:
-            job.environment.state.created.pop(tracked.key, None)
+    for key in {tracked.key for tracked in job.record.hooks} - live.keys():
+        job.environment.state.created.pop(key, None)
     job.record.hooks = [tracked for tracked in job.record.hooks if tracked.key in live]
 
 

@@ -1,22 +1,16 @@
-"""Installing, upgrading and removing a chart."""
+"""Installing and upgrading a chart."""
 
 import json
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from devenv.environment.components.helm import chart, chart_crds, post_render
-from devenv.environment.components.helm.cli import Helm
-from devenv.environment.components.helm.handover import MANAGER
+from devenv.environment.components.helm.cli import Helm, lent
 from devenv.environment.components.helm.release import Release
 from devenv.environment.components.helm.review import Review
-from devenv.environment.environment import Environment
 from devenv.environment.job import Installed, Job
-from devenv.environment.objects import inventory, pruning
+from devenv.environment.objects import inventory
 from devenv.environment.objects.applying import Applier
 from devenv.environment.objects.rewriting import Rewriter
-from devenv.environment.state import Record
 from devenv.errors import Failure
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
@@ -43,46 +37,8 @@ def release_of(component: spec.Component) -> Release:
 
 async def install(job: Job) -> Installed:
     await job.environment.tools_found.wait()
-    with _helm(job.environment) as helm:
+    with lent(job.environment.workspace) as helm:
         return await _Installer(job, helm).run()
-
-
-def is_own(environment: Environment, record: Record) -> bool:
-    """Whether the environment made the release and all of its objects, and so may remove it."""
-    keys = {tracked.key for tracked in record.objects if tracked.manager == MANAGER}
-    return {Release.parse(record.release).key, *keys} <= environment.state.created.keys()
-
-
-async def uninstall(environment: Environment, record: Record) -> str:
-    """Remove a release, unless Helm would delete data with it: then say what holds which."""
-    release = Release.parse(record.release)
-    if await release.last_revision(environment.client):
-        if not environment.prune_data and (data := await _data_at_stake(environment, record)):
-            return data
-        with _helm(environment) as helm:
-            await helm.run("uninstall", release.name, f"--namespace={release.namespace}")
-    environment.state.created.pop(release.key, None)
-    record.release = ""
-    return ""
-
-
-async def _data_at_stake(environment: Environment, record: Record) -> str:
-    release = Release.parse(record.release)
-    namespaces = {tracked.namespace for tracked in (*record.objects, *record.leftovers)}
-    in_manifest = {tracked.key: tracked for tracked in record.objects}
-    for holder in await release.holders(environment.client, namespaces):
-        # Uninstalling, Helm goes by the annotations in its manifest, and not by the live ones.
-        tracked = in_manifest.get((live := inventory.track(holder)).key, live)
-        if not tracked.keep and (data := await pruning.data_held(environment.client, holder)):
-            return f"{tracked} holds {data}"
-    return ""
-
-
-@contextmanager
-def _helm(environment: Environment) -> Iterator[Helm]:
-    environment.workspace.scratch.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=environment.workspace.scratch) as folder:
-        yield Helm(environment.workspace, Path(folder))
 
 
 def _csv(file: Path) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 
 # Helm's own annotation may follow the block.
 ENDS_STRIPPED = re.compile(
-    rb"^( *)\S.*[|>]\d?-\n(?:\1 .*\n|\n)++(?: *postrenderer\.helm\.sh/.*\n)?\Z", re.MULTILINE
+    rb"^( *)\S.*[|>]\d?-(?: +#.*)?\n(?:\1 .*\n|\n)++(?: *postrenderer\.helm\.sh/.*\n)?\Z",
+    re.MULTILINE,
 )
 
 

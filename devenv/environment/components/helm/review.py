@@ -68,13 +68,14 @@ class Review:
             if inventory.signature(live[key], MANAGER) != left.get(key)
         }
 
-        self.objects = self._rewriter.rewrite(objects)
+        if not self._is_helm_3 and any(map(newlines.may_be_lost, texts)):
+            self.objects = self._rewriter.rewrite(await self._with_newlines(objects))
+        else:
+            self.objects = self._rewriter.rewrite(objects)
         rewritten = dict(zip(map(id, objects), self.objects, strict=True))
         output: list[bytes] = []
         for text, document in zip(texts, documents, strict=True):
             after = [rewritten[id(obj)] for obj in document if id(obj) in rewritten]
-            if not self._is_helm_3 and newlines.may_be_lost(text):
-                after = await self._with_newlines(after)
             output += [text] if after == document else [to_json(obj) for obj in after]
         stream = b"\n---\n".join(text.removesuffix(b"\n") for text in output)
         return (stream if self.objects else NOTHING) + b"\n"
@@ -92,7 +93,7 @@ class Review:
         """Once Helm has applied them."""
         if self._is_helm_3:
             await self._restore_custom_resources()
-        await hooks.confirm(self._job)
+        await hooks.forget_gone(self._job)
         live = await inventory.look_up(self._job, self.rendered)
         for tracked in self.rendered:
             inventory.confirm(self._job, tracked, live.get(tracked.key))
@@ -104,13 +105,13 @@ class Review:
         except UnknownKind:
             return objects  # Helm is about to say so, or a hook to install it
 
-    async def _with_newlines(self, document: list[Obj]) -> list[Obj]:
+    async def _with_newlines(self, objects: list[Obj]) -> list[Obj]:
         try:
             plain = await self._rehearsed()
         except Failure:
             self._job.note("a `|` block that ends a document may lose its final newline")
-            return document
-        return [newlines.restored(obj, plain.get(inventory.track(obj).key)) for obj in document]
+            return objects
+        return [newlines.restored(obj, plain.get(inventory.track(obj).key)) for obj in objects]
 
     async def _rehearsed(self) -> dict[str, Obj]:
         if self._plain is None:
