@@ -15,6 +15,11 @@ def pytest_xdist_auto_num_workers():
     return min(os.cpu_count(), 8) + 1
 
 
+def pytest_collection_modifyitems(items):
+    """The slow modules lie at the top. Were they last, the other workers would idle meanwhile."""
+    items.sort(key=lambda item: len(item.path.parts))
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"

@@ -75,6 +75,12 @@ def test_a_join_patch_taints_every_node_but_the_first(write, registration):
     assert [node.taints for node in nodes] == [[TAINT], [], [TAINT]]
 
 
+def test_a_patch_for_another_version_of_kubeadm_is_skipped_as_kind_skips_it(write):
+    body = "apiVersion: kubeadm.k8s.io/v1beta4, nodeRegistration: {taints: [{key: a, effect: x}]}"
+    file = write(f"{patch('JoinConfiguration', body)}\nnodes: [{{}}, {{role: worker}}]")
+    assert kind_config.simulated_topology(file, "1.34").nodes[1].taints == []
+
+
 def test_a_nodes_own_patch_wins(write):
     def labelling(label):
         flags = f"nodeRegistration: {{kubeletExtraArgs: {{node-labels: {label}}}}}"
@@ -104,6 +110,9 @@ def test_a_nodes_own_patch_wins(write):
             ),
             "'oops'",
         ),
+        ("networking: {disableDefaultCni: true}", "kind.yaml:3.*did you mean 'disableDefaultCNI'"),
+        ("nodes: [{labels: {team: a b}}]", "kind.yaml:3.*'a b' will not do"),
+        ("nodes: [{labels: {a b: team}}]", "kind.yaml:3.*'a b' will not do"),
         ("nodes: [{role: worker}]", "role: control-plane"),
         ("nodes:\n- lables: {}", "kind.yaml:4.*did you mean 'labels'"),
     ],

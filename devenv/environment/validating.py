@@ -12,6 +12,7 @@ from devenv.errors import BadInput
 from devenv.events import Emit
 from devenv.host import toolchain
 from devenv.host.pins import DEFAULT_KUBERNETES
+from devenv.providers import kind_config
 from devenv.spec import documents, scenario
 from devenv.spec.blueprint import Blueprint, Overrides
 from devenv.spec.documents import Document, Location, shown
@@ -80,7 +81,7 @@ class _Check:
         plan, document = blueprint.preview(), blueprint.document
         if plan.cluster.kind_config:
             with self._noting(document, (*blueprint.at, "cluster", "kindConfig")):
-                _parse(plan.cluster.kind_config)
+                kind_config.read(plan.cluster.kind_config)
         for index, component in enumerate(plan.declared):
             await self._component(component, document, (*blueprint.at, "components", index))
 

@@ -12,8 +12,8 @@ from devenv.host.pins import satisfies
 from devenv.kube.objects import Obj, dig
 from devenv.providers.topology import Node, Topology, parse_taint
 from devenv.spec import documents
-from devenv.spec.fields import Data, Model, Text
-from devenv.spec.problems import Problems
+from devenv.spec.fields import Data, Labels, Model, Text
+from devenv.spec.problems import Problems, suggestion
 
 # With these values, or none, a cluster's network is the one that the embedded provider simulates.
 PLAIN_NETWORK = {
@@ -24,6 +24,8 @@ PLAIN_NETWORK = {
     "podSubnet": "10.244.0.0/16",
     "serviceSubnet": "10.96.0.0/16",
 }
+NETWORK_KEYS = (*PLAIN_NETWORK, "dnsSearch", "kubeProxyMode")
+PATCHED_VERSIONS = ("kubeadm.k8s.io/v1beta3", "kubelet.config.k8s.io/v1beta1")
 
 
 class _Patched(Model):
@@ -36,7 +38,7 @@ class _Patched(Model):
 class KindNode(_Patched):
     role: Literal["control-plane", "worker"] = "control-plane"
     image: str | None = None
-    labels: dict[str, Text] = Field(default_factory=dict)
+    labels: Labels = Field(default_factory=dict)
     extra_mounts: list[Data] = Field(default_factory=list)
     extra_port_mappings: list[Data] = Field(default_factory=list)
 
@@ -60,6 +62,9 @@ def read(file: Path) -> KindConfig:
     source = documents.shown(file)
     document = documents.parse_own(documents.read_file(file), source)
     config = Problems(document, file.parent).validate(KindConfig, document.value)
+    for key in config.networking.keys() - {*NETWORK_KEYS}:
+        place = document.place(("networking", key))
+        raise BadInput(f"{place}: networking.{key}: unknown key; {suggestion(key, NETWORK_KEYS)}")
     if config.nodes and all(node.role == "worker" for node in config.nodes):
         raise BadInput(f"{document.place(('nodes',))}: nodes needs one with `role: control-plane`")
     return config.but(nodes=config.nodes or [KindNode()])
@@ -106,6 +111,8 @@ def _kubeadm_settings(config: KindConfig, node: KindNode, is_first: bool, source
         for patch in documents.parse(text.encode(), origin):
             if not (kind := dig(patch.value, "kind")):
                 raise BadInput(f"{origin}: a patch has no `kind`; add it")
+            if dig(patch.value, "apiVersion") not in (None, *PATCHED_VERSIONS):
+                continue  # as the pinned kind does
             body = {
                 k: v for k, v in patch.value.items() if k not in ("apiVersion", "kind", "metadata")
             }

@@ -10,12 +10,13 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.objects.staging import INTERCEPTORS, defined_kinds
+from devenv.errors import Breakage
 from devenv.kube import snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, namespace_of
-from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES
+from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES, PODS
 from devenv.kube.snapshot import ObjectChange, Snapshot
 from devenv.kube.watch import Mirror, wait_until
 
@@ -24,6 +25,7 @@ Objects = dict[Ref, Obj]
 QUIET_SECONDS = 0.5  # for which a new cluster must hold still
 RECORD_SECONDS = 30
 PASSES = 8
+POD_SECONDS = 15
 CRD_DELETION_SECONDS = 10
 # What could undo or refuse the clean-up goes first: whatever intercepts requests, then the
 # permissions of controllers, then whatever makes pods. A CRD outlasts its objects.
@@ -127,7 +129,11 @@ async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
         await _delete(client, [obj for obj in contents if obj["kind"] in kinds])
         if kinds is STAGES[0]:
             await _delete(client, namespaces)  # from now on nothing can be made in them
-    await _delete(client, [obj for obj in contents if not any(obj["kind"] in s for s in STAGES)])
+    rest = [obj for obj in contents if not any(obj["kind"] in kinds for kinds in STAGES)]
+    nodes = {ref.name for ref in baseline.objects if ref.kind == NODES.kind}
+    running = [o for o in rest if o["kind"] == PODS.kind and dig(o, "spec", "nodeName") in nodes]
+    await _end_pods(client, running)
+    await _delete(client, rest)
     await _delete(client, crds)
     changed = [change.ref for change in baseline.changes(live) if change.change == "changed"]
     await each(lambda ref: _revert(client, baseline.objects[ref], live[ref]), changed)
@@ -148,13 +154,26 @@ async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
             )
 
 
-async def _delete(client: Client, objects: Iterable[Obj]) -> None:
+async def _end_pods(client: Client, pods: list[Obj]) -> None:
+    """With no grace, a pod leaves the API while its containers still run and hold their ports."""
+    await _delete(client, pods, grace_seconds=1)
+    uids = {pod["metadata"]["uid"] for pod in pods}
+    with anyio.move_on_after(POD_SECONDS):
+        await wait_until(
+            Mirror(client, PODS),
+            lambda now: uids.isdisjoint(pod["metadata"]["uid"] for pod in now.values()),
+        )
+        return
+    raise Breakage(f"pods that were still running after {POD_SECONDS} s")
+
+
+async def _delete(client: Client, objects: Iterable[Obj], grace_seconds: int = 0) -> None:
     """At once, and with no regard for finalizers: those who would honour them are going too."""
 
     async def delete(obj: Obj) -> None:
         resource, name, namespace = await client.resource_of(obj), name_of(obj), namespace_of(obj)
         if not (is_terminating(obj) and resource in (NAMESPACES, CRDS)):
-            await client.delete(resource, name, namespace, grace_seconds=0)
+            await client.delete(resource, name, namespace, grace_seconds=grace_seconds)
         finalizers = dig(obj, "metadata", "finalizers", default=[])
         # Without its own finalizer, a CRD would leave objects in the store for its successor.
         kept = [each for each in finalizers if each.endswith(".apiextensions.k8s.io")]

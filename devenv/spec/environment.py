@@ -9,6 +9,7 @@ from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
 from devenv.spec.fields import (
     AnyCase,
     Data,
+    Labels,
     LocalPath,
     Model,
     Name,
@@ -36,7 +37,7 @@ Paths = Annotated[list[LocalPath], OneOrMore]
 class NodeGroup(Model):
     role: Annotated[Literal["control-plane", "worker"], AnyCase] = "worker"
     count: Annotated[int, Field(ge=0, le=5000)] = 1
-    labels: dict[str, Text] = Field(default_factory=dict)
+    labels: Labels = Field(default_factory=dict)
     taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
 
 
@@ -91,7 +92,9 @@ class Helm(Model):
 
 
 class Image(Model):
-    name: Annotated[str, matching(r"[a-z0-9][\w.:/-]*", "an image name, without a tag")]
+    name: Annotated[
+        str, matching(r"([\w.-]+:\d+/)?[a-z0-9][\w./-]*", "an image name, without a tag")
+    ]
     context: LocalPath = Field(Path(), validate_default=True)
     dockerfile: LocalPath | None = None
     build_args: dict[str, Text] = Field(default_factory=dict)
@@ -134,7 +137,7 @@ class Component(Model):
     image: Image | None = None
     process: Process | None = None
     exclude: Names = Field(default_factory=list)
-    labels: dict[str, Text] = Field(default_factory=dict)
+    labels: Labels = Field(default_factory=dict)
     namespace: Namespace | None = None
     needs: Names | None = None
     profiles: Names = Field(default_factory=list)

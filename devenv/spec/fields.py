@@ -23,6 +23,7 @@ from devenv.spec.scalars import typed
 UNIT_SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 DURATION_PART = r"(\d+(?:\.\d*)?|\.\d+) ?(ms|h|m|s)"
 MAX_WAIT_SECONDS = 3600
+LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 
 
 class Model(BaseModel):
@@ -126,6 +127,10 @@ _DURATION_SCHEMA = WithJsonSchema({"type": ["string", "number"], "examples": ["3
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Name = Annotated[str, matching(NAME_PATTERN, NAME_RULE)]
 Names = Annotated[list[str], OneOrMore]
+Labels = dict[
+    Annotated[str, matching(rf"([a-z0-9.-]+/)?{LABEL}", "a label's key, such as example.io/pool")],
+    Annotated[Text, matching(f"({LABEL})?", "at most 63 letters, digits, `-`, `_` and `.`")],
+]
 Version = Annotated[
     Text,
     matching(r"[vV]?\d+(\.\d+){0,2}", "a version such as 1.34 or 4.2.0"),

@@ -85,6 +85,14 @@ def test_a_node_settles_at_once_is_never_bare_between_and_is_freed_by_its_record
     assert settle(node, [])[-1]["spec"]["taints"] == [taint("foreign")]
 
 
+def test_a_taint_stays_for_a_successor_that_has_no_finalizer_yet():
+    spec = {"conditions": [requires("A")], "taint": taint("x")}
+    held = settle(stored(a_node(A="False")), [a_stored_rule("old", **spec)])[-1]
+    assert held["spec"]["taints"] == [taint("x")]
+    assert settle(held, [Rule.parse(stored(a_rule("new", **spec)))]) == [held]
+    assert settle(held, [])[-1]["spec"]["taints"] == []
+
+
 @pytest.mark.parametrize("text", ["", "[]", "7", '{"key": "readiness.k8s.io/x"}'])
 def test_a_garbled_record_is_no_record(text):
     node = stored(a_node(taints=[taint("x")]), annotations={HOLD_PREFIX + "uid": text})

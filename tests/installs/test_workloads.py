@@ -17,6 +17,15 @@ def test_dependents_start_only_when_every_kind_of_workload_is_ready(site):
     assert site.get(samples.job(site, "job"))["status"]["succeeded"] == 1
 
 
+def test_a_stateful_set_recovers_from_a_broken_revision(site):
+    broken = samples.workload(site, "StatefulSet", "db", nodeSelector={"no": "such-node"})
+    site.install(broken, wait=False)
+    site.wait_for(site.object("Pod", "db-0"), bool)
+    assert (
+        "deleted the pod db-0" in site.install(samples.workload(site, "StatefulSet", "db")).notes[0]
+    )
+
+
 def test_a_time_out_says_why(site):
     nodes = site.call(lambda client: client.items(NODES))
     (tainted,) = (node for node in nodes if node["spec"].get("taints"))
@@ -42,6 +51,7 @@ def test_a_time_out_says_why(site):
     assert tainted["spec"]["taints"][0]["key"] in str(results["taint"].error)
     assert "exceeded quota" in str(results["quota"].error)
     assert f"Job {site.name}/broken failed: BackoffLimitExceeded" in str(results["job"].error)
+    assert "exit code 7" in str(results["job"].error)
     assert results["unwaited"].state == "ready"
 
 

@@ -25,7 +25,7 @@ kubeadmConfigPatches:
     kind: ClusterConfiguration
     controllerManager: {{extraArgs: {{kube-api-qps: "321"}}}}
 nodes:
-  - labels: {{ingress-ready: true}}
+  - labels: {{ingress-ready: true, node-role.kubernetes.io/edge: ""}}
     extraMounts: [{{hostPath: shared, containerPath: /shared}}]
     extraPortMappings: [{{containerPort: 8000, hostPort: {PORT}, listenAddress: 127.0.0.1}}]
 """
@@ -77,7 +77,8 @@ def test_all_of_the_kind_file_is_kept(cluster):
     node = f"{NAME}-control-plane"
     assert page() == "first"
     assert docker("exec", node, "cat", "/shared/note") == "from the host"
-    assert cluster.get("node", node)["metadata"]["labels"]["ingress-ready"] == "true"
+    labels = cluster.get("node", node)["metadata"]["labels"]
+    assert (labels["ingress-ready"], labels["node-role.kubernetes.io/edge"]) == ("true", "")
     assert "mutatingadmissionpolicies" in cluster.kubectl("api-resources")
     manager = docker("exec", node, "cat", "/etc/kubernetes/manifests/kube-controller-manager.yaml")
     assert "--kube-api-qps=321" in manager
@@ -108,8 +109,13 @@ def test_a_failed_build_shows_its_output_and_blocks_what_needs_it(cluster):
 def test_hopeless_pods_fail_the_wait_with_their_reasons(cluster):
     crasher = workload("crasher", NAME, command=["sh", "-c", "echo no licence found; exit 7"])
     absent = workload("absent", "localhost:1/absent:1")
+    job = workload("job", NAME, "Job", command=["sh", "-c", "echo no database; exit 4"])
+    del job["spec"]["selector"]
+    job["apiVersion"], job["spec"]["backoffLimit"] = "batch/v1", 0
+    job["spec"]["template"]["spec"]["restartPolicy"] = "Never"
     declare(
         cluster,
+        {"name": "job", "manifests": [job], "needs": ["image"]},
         {"name": "crasher", "manifests": [crasher], "needs": ["image"]},
         {"name": "absent", "manifests": [absent], "needs": []},
     )
@@ -117,6 +123,7 @@ def test_hopeless_pods_fail_the_wait_with_their_reasons(cluster):
     declare(cluster)
     cluster.up()
     assert re.search(r"keeps crashing.*exit code 7.*no licence found", told, re.DOTALL)
+    assert re.search(r"exit code 4.*\nno database", told)
     assert "cannot pull its image" in told
 
 

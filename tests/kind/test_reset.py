@@ -6,7 +6,7 @@ import pytest
 
 from devenv.kube.client import connect
 from devenv.scenario import reset
-from tests.kind.support import PAUSE_IMAGE, unique_name, workload
+from tests.kind.support import PAUSE_IMAGE, docker, unique_name, workload
 
 pytestmark = [pytest.mark.kind, pytest.mark.anyio]
 
@@ -76,6 +76,17 @@ def conditions(node):
     return {each["type"]: each["status"] for each in node["status"]["conditions"]}
 
 
+def workload_containers():
+    """Those of `workload` that run, as the nodes' runtimes see it."""
+    found, label = set(), 'labels."io.kubernetes.container.name"==main'
+    for node in (WORKER, f"{NAME}-control-plane"):
+        ctr = ("exec", node, "ctr", "--namespace=k8s.io")
+        tasks = docker(*ctr, "tasks", "list").splitlines()
+        running = {line.split()[0] for line in tasks if "RUNNING" in line}
+        found |= running & set(docker(*ctr, "containers", "list", "-q", label).split())
+    return found
+
+
 async def test_nodes_are_ready_with_their_labels_and_taints(cluster):
     worker = cluster.get("node", WORKER)
     assert LABELS.items() <= worker["metadata"]["labels"].items()
@@ -99,8 +110,11 @@ async def test_all_that_a_scenario_may_leave_is_undone(cluster, client):
     late = '{"status": {"conditions": [{"type": "example.io/Late", "status": "True"}]}}'
     cluster.kubectl("patch", "node", WORKER, "--subresource=status", "-p", late)
 
+    assert workload_containers()
+
     assert await reset.restore(client, baseline) == []
 
+    assert not workload_containers()
     after = cluster.get("node", WORKER)
     assert (after["spec"], conditions(after)) == (before["spec"], conditions(before))
     for key in ("labels", "annotations"):

@@ -11,7 +11,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "nrc.managerLabels" . | fromYaml) .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
+        {{- merge (include "nrc.managerLabels" . | fromYaml) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}

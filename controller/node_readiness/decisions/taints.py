@@ -57,7 +57,15 @@ def decide(
             # The taint is the spec's, not the record's: the CRD keeps it from changing.
             stances[rule.taint_id].append((rule, stance))
     decisions = [_settle(node, taint_id, taken, policy) for taint_id, taken in stances.items()]
-    return sorted(decisions, key=lambda decision: decision.wanted is None)
+    # A new rule may hold nothing until it has its finalizer, but its taint must not go meanwhile.
+    promised = {rule.taint_id for rule in rules if _is_about_to_hold(rule, node)}
+    due = [each for each in decisions if each.wanted or each.taint_id not in promised]
+    return sorted(due, key=lambda decision: decision.wanted is None)
+
+
+def _is_about_to_hold(rule: Rule, node: Node) -> bool:
+    is_new = not (rule.has_finalizer or rule.dry_run or rule.terminating)
+    return is_new and rule.selects(node) and not rule.is_satisfied_by(node)
 
 
 def _stance(rule: Rule, node: Node, policy: Policy, is_sweep: bool) -> Stance | None:

@@ -9,6 +9,7 @@ from devenv.kube.objects import (
     condition,
     dig,
     holds,
+    label_query,
     labels_of,
     name_of,
     namespace_of,
@@ -67,6 +68,29 @@ async def last_lines(client: Client, pod: Obj, container: str) -> str:
     with suppress(ApiError):
         return (await client.pod_log(pod, container, lines=10)).rstrip()
     return "(none)"
+
+
+async def pods_of(client: Client, owner: Obj) -> list[Obj]:
+    """Of a StatefulSet or a Job, which own theirs directly."""
+    labels = label_query(labels_of(owner["spec"]["template"]))
+    return [
+        pod
+        for pod in await client.items(PODS, namespace_of(owner), labels=labels)
+        for reference in dig(pod, "metadata", "ownerReferences", default=[])
+        if reference["uid"] == owner["metadata"]["uid"]
+    ]
+
+
+async def endings(client: Client, job: Obj) -> list[str]:
+    """How the containers of a failed Job's last pod ended."""
+    pods = sorted(await pods_of(client, job), key=lambda pod: pod["metadata"]["creationTimestamp"])
+    return [
+        f"pod {name_of(pod)}, container {container['name']}: exit code {code}. Its last lines:\n"
+        + await last_lines(client, pod, container["name"])
+        for pod in pods[-1:]
+        for container in containers_of(pod)
+        if (code := dig(container, "state", "terminated", "exitCode"))
+    ]
 
 
 async def explain(client: Client, workload: Obj) -> list[str]:

@@ -10,7 +10,7 @@ from devenv.environment.checks import diagnosis, rollout
 from devenv.environment.job import Installed, Job
 from devenv.environment.stand_in import refusals
 from devenv.errors import Failure
-from devenv.kube.objects import Obj, Ref, condition, is_terminating, name_of
+from devenv.kube.objects import Obj, Ref, condition, is_terminating, name_of, namespace_of
 from devenv.kube.resources import PODS
 from devenv.kube.watch import Mirror
 
@@ -52,7 +52,7 @@ class _Wait:
                 for workload in (
                     c.after for c in changes if c.after and name_of(c.after) in waiting
                 ):
-                    if self._is_ready(workload):
+                    if await self._is_ready(workload):
                         waiting.remove(name_of(workload))
                 for name in [name for name in waiting if (namespace, name) not in mirror.objects]:
                     if kind != "Job":  # which may have finished, and cleaned up after itself
@@ -61,20 +61,35 @@ class _Wait:
                 if not waiting:
                     return
 
-    def _is_ready(self, workload: Obj) -> bool:
-        ref = Ref.of(workload)
+    async def _is_ready(self, workload: Obj) -> bool:
+        ref, client = Ref.of(workload), self._job.client
         if failure := rollout.failure(workload):
-            raise Failure(f"{ref} {failure}")
+            raise Failure(
+                "\n".join([f"{ref} {failure}", *await diagnosis.endings(client, workload)])
+            )
         if rollout.shortfall(workload) is None:
             self._late.pop(ref, None)
             return True
         refusal = condition(workload, "ReplicaFailure").get("message", "")
         if cure := refusals.cure(self._job.environment, refusal, self._job.component.name):
             raise Failure(f"{ref} gets no pods: {refusal}", cure)
+        if ref.kind == "StatefulSet":
+            await self._unblock(workload)
         if ref not in self._late:
             self._job.working(f"waiting for {next(iter(self._late), ref)}")
         self._late[ref] = workload
         return False
+
+    async def _unblock(self, workload: Obj) -> None:
+        """Kubernetes waits for ever for an old pod that is broken, even when the fix is here."""
+        for pod in await diagnosis.pods_of(self._job.client, workload):
+            if rollout.is_blocked_by(workload, pod):
+                await self._job.client.delete(
+                    PODS, name_of(pod), namespace_of(pod), uid=pod["metadata"]["uid"]
+                )
+                self._job.note(
+                    f"deleted the pod {name_of(pod)}, which kept its update from rolling out"
+                )
 
     async def _watch_pods(self, namespace: str) -> None:
         """Fail early for a pod that cannot pull its image or keeps crashing."""

@@ -41,22 +41,25 @@ def node_names(config: Obj, cluster_name: str) -> list[str]:
     return list(Topology([Node(node["role"]) for node in config["nodes"]]).named(cluster_name))
 
 
-def late_labels(cluster: Cluster, cluster_name: str) -> dict[str, dict[str, str]]:
+def late_labels(config: Obj, cluster_name: str) -> dict[str, dict[str, str]]:
     """By node, the labels in Kubernetes' own domains, most of which stop a kubelet starting."""
-    return {
-        name: reserved
-        for name, node in Topology.of(cluster.nodes).named(cluster_name).items()
-        if (reserved := {k: v for k, v in node.labels.items() if RESERVED_LABEL.match(k)})
-    }
+    named = zip(node_names(config, cluster_name), config["nodes"], strict=True)
+    return {name: late for name, node in named if (late := _labels(node, are_reserved=True))}
 
 
 def completed(config: Obj, mark: str) -> Obj:
     """With devenv's mark on each node, and its tuning first, so that the user's patches win."""
     mount = {"hostPath": "/dev/null", "containerPath": mark, "readOnly": True}
-    return config | {
-        "nodes": [n | {"extraMounts": [*n.get("extraMounts", []), mount]} for n in config["nodes"]],
-        "kubeadmConfigPatches": [_tuning(config), *config.get("kubeadmConfigPatches", [])],
-    }
+    nodes = [
+        node
+        | {
+            "extraMounts": [*node.get("extraMounts", []), mount],
+            "labels": _labels(node, are_reserved=False),
+        }
+        for node in config["nodes"]
+    ]
+    patches = [_tuning(config), *config.get("kubeadmConfigPatches", [])]
+    return config | {"nodes": nodes, "kubeadmConfigPatches": patches}
 
 
 def published_image(version: str) -> str:
@@ -69,9 +72,13 @@ def published_image(version: str) -> str:
     )
 
 
+def _labels(node: Obj, *, are_reserved: bool) -> dict[str, str]:
+    labels = node.get("labels", {})
+    return {k: v for k, v in labels.items() if bool(RESERVED_LABEL.match(k)) == are_reserved}
+
+
 def _entry(node: Node) -> Obj:
-    labels = {key: value for key, value in node.labels.items() if not RESERVED_LABEL.match(key)}
-    entry: Obj = {"role": node.role, "labels": labels}
+    entry: Obj = {"role": node.role, "labels": node.labels}
     if node.taints:
         taints = ",".join(f"{t['key']}={t.get('value', '')}:{t['effect']}" for t in node.taints)
         registration = {"kubeletExtraArgs": {"register-with-taints": taints}}

@@ -52,10 +52,7 @@ class KindProvider(Provider):
     def definition(self, cluster: Cluster) -> dict[str, Any]:
         config = configuration.requested(cluster)
         names = configuration.node_names(config, self.workspace.name)
-        nodes = dict(zip(names, config["nodes"], strict=True))
-        for name, labels in configuration.late_labels(cluster, self.workspace.name).items():
-            nodes[name]["labels"] |= labels
-        return config | {"nodes": nodes}
+        return config | {"nodes": dict(zip(names, config["nodes"], strict=True))}
 
     async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
         config = configuration.requested(cluster)
@@ -121,7 +118,7 @@ class KindProvider(Provider):
             task_status.started()
             await self._creation.reach(None)
             await self._wait_ready(config, {})
-            await self._finish(cluster)
+            await self._finish(cluster, config)
             self._created.touch()
         except DevenvError as error:
             saved = await self._creation.save_logs(kind)
@@ -163,9 +160,9 @@ class KindProvider(Provider):
         async with connect(self.workspace.kubeconfig) as client:
             await wait_settled(client, names, READY_SECONDS, problem)
 
-    async def _finish(self, cluster: Cluster) -> None:
+    async def _finish(self, cluster: Cluster, config: Obj) -> None:
         async with connect(self.workspace.kubeconfig) as client:
-            for name, labels in configuration.late_labels(cluster, self.workspace.name).items():
+            for name, labels in configuration.late_labels(config, self.workspace.name).items():
                 await client.patch(NODES, name, {"metadata": {"labels": labels}})
             version = (await client.version()).lstrip("v")
         if not satisfies(version, cluster.kubernetes_version):

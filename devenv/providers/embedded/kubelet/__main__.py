@@ -7,6 +7,8 @@ from pathlib import Path
 
 import anyio
 
+from devenv.concurrency import task_group
+from devenv.errors import DevenvError
 from devenv.kube.client import connect
 from devenv.kube.resources import CLAIMS, NODES, PODS, VOLUMES
 from devenv.providers.embedded.kubelet import NODES_FILE, egress, volumes
@@ -17,7 +19,7 @@ from devenv.providers.embedded.kubelet.pods import Pods
 
 async def simulate(kubeconfig: Path) -> None:
     declared = json.loads(Path(NODES_FILE).read_bytes())
-    async with connect(kubeconfig) as client, anyio.create_task_group() as tasks:
+    async with connect(kubeconfig) as client, task_group() as tasks:
         await tasks.start(egress.refuse_forever)
         await client.apply(volumes.STORAGE_CLASS, "kubelet")
         nodes = await Nodes.register(client, declared)
@@ -31,4 +33,7 @@ async def simulate(kubeconfig: Path) -> None:
 
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-anyio.run(simulate, Path(sys.argv[1]))
+try:
+    anyio.run(simulate, Path(sys.argv[1]))
+except DevenvError as error:  # such as a node that the API server refuses
+    sys.exit(str(error))
