@@ -35,6 +35,10 @@ def dig(obj: Any, *path: str, default: Any = None) -> Any:
     return default if obj is None else obj
 
 
+def without(mapping: Obj, *keys: str) -> Obj:
+    return {key: value for key, value in mapping.items() if key not in keys}
+
+
 def name_of(obj: Obj) -> str:
     return str(dig(obj, "metadata", "name", default=""))
 

@@ -8,7 +8,7 @@ from devenv.kube.client import Client
 from devenv.kube.difference import FieldChange, field_changes
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref
+from devenv.kube.objects import Obj, Ref, without
 from devenv.kube.resources import Resource
 
 Snapshot = dict[Ref, Obj]
@@ -57,8 +57,8 @@ def quiet(obj: Obj, key: bytes) -> Obj:
 
     Marks made with one key show that a value changed. Without the key they cannot confirm a guess.
     """
-    metadata = _without(obj["metadata"], NOISY_METADATA | {"annotations"})
-    if annotations := _without(obj["metadata"].get("annotations") or {}, NOISY_ANNOTATIONS):
+    metadata = without(obj["metadata"], *NOISY_METADATA, "annotations")
+    if annotations := without(obj["metadata"].get("annotations") or {}, *NOISY_ANNOTATIONS):
         metadata["annotations"] = annotations
     obj = obj | {"metadata": metadata}
     if "status" in obj:
@@ -85,10 +85,6 @@ def compare(before: Snapshot, after: Snapshot) -> list[ObjectChange]:
 
 def _mark(value: str, key: bytes) -> str:
     return f"(hidden {hmac.digest(key, value.encode(), 'sha256').hex()[:8]})"
-
-
-def _without(mapping: Obj, keys: set[str]) -> Obj:
-    return {key: value for key, value in mapping.items() if key not in keys}
 
 
 def _without_heartbeats(value: Any) -> Any:

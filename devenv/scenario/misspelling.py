@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from devenv.errors import BadInput
 from devenv.kube.client import Client
-from devenv.kube.objects import Obj, dig
+from devenv.kube.objects import Obj, dig, without
 from devenv.kube.resources import SECRETS, Resource
 from devenv.kube.schemas import METADATA, Schema, schema_of
 from devenv.spec.patterns import is_operation
@@ -42,7 +42,7 @@ async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable
     """Raises BadInput. The schema is large, so it is read only for what no object bears out."""
     if resource == SECRETS and "stringData" in pattern:
         raise BadInput("the server never returns a Secret's stringData; expect `data`, in base64")
-    body = {key: value for key, value in pattern.items() if key not in ("apiVersion", "kind")}
+    body = without(pattern, "apiVersion", "kind")
     for field in _fields(body.pop("metadata", None), ("metadata",)):
         _check(field, Schema({"properties": {"metadata": METADATA}}, {}), resource.kind)
     doubtful = {field for field in _fields(body) if field.path}

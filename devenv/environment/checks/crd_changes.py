@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from devenv.kube.difference import field_changes
-from devenv.kube.objects import Obj, annotations_of, dig, labels_of
+from devenv.kube.objects import Obj, annotations_of, dig, labels_of, without
 
 NESTING = ("properties", "items", "additionalProperties")
 RULES = "x-kubernetes-validations"
@@ -18,12 +18,12 @@ def describe(before: Obj, after: Obj) -> list[str]:
     lines += [f"- version {name}" for name in old if name not in new]
     for name in (name for name in new if name in old):
         lines += [f"{line} (in {name})" for line in _version_changes(old[name], new[name])]
-    was, now = (_without(crd["spec"], "versions") | _marks(crd) for crd in (before, after))
+    was, now = (without(crd["spec"], "versions") | _marks(crd) for crd in (before, after))
     return [*lines, *map(str, field_changes(was, now))] or ["~ descriptions or order"]
 
 
 def _version_changes(before: Obj, after: Obj) -> Iterator[str]:
-    yield from map(str, field_changes(_without(before, "schema"), _without(after, "schema")))
+    yield from map(str, field_changes(without(before, "schema"), without(after, "schema")))
     old, new = (dict(_fields(dig(v, "schema", "openAPIV3Schema"), "")) for v in (before, after))
     for sign, these, others in (("+", new, old), ("-", old, new)):
         for path, schema in these.items():
@@ -36,13 +36,13 @@ def _version_changes(before: Obj, after: Obj) -> Iterator[str]:
             elif _parent(path) in others:  # the fields inside it go without saying
                 yield f"{sign} field {path}"
     for path in (path for path in new if path in old):
-        was, now = (_without(schemas[path], RULES, "description") for schemas in (old, new))
+        was, now = (without(schemas[path], RULES, "description") for schemas in (old, new))
         yield from (f"{change} of {path or '.'}" for change in field_changes(was, now))
 
 
 def _fields(schema: object, path: str) -> Iterator[tuple[str, Obj]]:
     if isinstance(schema, dict):
-        yield path, _without(schema, *NESTING)
+        yield path, without(schema, *NESTING)
         for name, inner in schema.get("properties", {}).items():
             yield from _fields(inner, f"{path}.{name}")
         yield from _fields(schema.get("items"), f"{path}[]")
@@ -55,7 +55,3 @@ def _parent(path: str) -> str:
 
 def _marks(crd: Obj) -> Obj:
     return {"labels": labels_of(crd), "annotations": annotations_of(crd)}
-
-
-def _without(mapping: Obj, *keys: str) -> Obj:
-    return {key: value for key, value in mapping.items() if key not in keys}

@@ -8,7 +8,7 @@ from typing import Any
 
 from devenv.environment.job import Job
 from devenv.environment.stand_in.making_way import StandIns
-from devenv.kube.objects import Obj, dig, image_name, labels_of
+from devenv.kube.objects import Obj, dig, image_name, labels_of, without
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,10 @@ def _as_stored(obj: Obj) -> Obj:
         data = {
             k: base64.b64encode((v or "").encode()).decode() for k, v in obj["stringData"].items()
         }
-        return _without(obj, "stringData") | {"data": dig(obj, "data", default={}) | data}
+        return without(obj, "stringData") | {"data": dig(obj, "data", default={}) | data}
     if obj["kind"] == "ClusterRole" and obj.get("aggregationRule"):
-        return _without(obj, "rules")  # a controller fills them in
+        return without(obj, "rules")  # a controller fills them in
     return obj
-
-
-def _without(obj: Obj, field: str) -> Obj:
-    return {key: value for key, value in obj.items() if key != field}
 
 
 def _containers(value: Any) -> Iterator[Obj]:
