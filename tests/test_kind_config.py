@@ -6,7 +6,7 @@ from devenv.errors import BadInput
 from devenv.providers import kind_config
 from devenv.providers.kind import configuration
 from devenv.providers.topology import Node
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 HEADER = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
 ORDINARY = """

@@ -10,7 +10,7 @@ import anyio
 from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
-from devenv.environment import environment as core
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import Report
 from devenv.errors import DevenvError, Failure
 from devenv.kube.objects import Obj, label_query
@@ -30,7 +30,7 @@ class Environment:
     `fails` demands a refusal with that text, and `may_fail` allows one.
     """
 
-    def __init__(self, environment: core.Environment) -> None:
+    def __init__(self, environment: LiveEnvironment) -> None:
         self.name: str = environment.workspace.name
         self.kubeconfig: Path = environment.workspace.kubeconfig
         self.ports: Mapping[str, int] = environment.state.ports
@@ -39,7 +39,7 @@ class Environment:
         self._health = Health(self._session)
 
     @classmethod
-    async def _of(cls, environment: core.Environment, report: Report) -> Self:
+    async def _of(cls, environment: LiveEnvironment, report: Report) -> Self:
         report.raise_first_error()
         opened = cls(environment)
         await opened._health.begin()
@@ -179,7 +179,7 @@ class Environment:
         """In a broken environment, neither a success nor a failure means what it seems to."""
         try:
             try:
-                async with background(self._health.vigil):
+                async with background(self._health.fail_on_exit):
                     result = await work()
             except Failure:
                 await self._health.check()

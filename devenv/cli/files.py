@@ -25,14 +25,15 @@ def validate(paths: tuple[Path, ...], file: Path | None, as_json: bool, **rest: 
     devenv validate repro.yaml config/crd
     """
     from devenv.cli.running import run
-    from devenv.environment import locating, validating
+    from devenv.environment import locating
+    from devenv.environment import validate as core
     from devenv.spec import formats
 
     chosen = [*([locating.environment_file(file)] if file or not paths else []), *paths]
     if not (file or paths):
         chosen += formats.files_below(Path("scenarios"), *formats.OWN)
     overrides = options.overrides(**rest)
-    findings = run(lambda emit: validating.validate(chosen, overrides, emit))
+    findings = run(lambda emit: core.validate(chosen, overrides, emit))
     for finding in findings:
         for warning in finding.warnings:
             output.progress(output.styled("warning: ", "yellow"), warning, "; the last one is used")

@@ -55,7 +55,7 @@ def up(
     if watch:
         if as_json:
             raise click.UsageError("-o json prints one object, so it cannot --watch.")
-        from devenv.environment.watching import session
+        from devenv.environment.watch import session
 
         shows = (partial(_show_watched, _selection(file, name)), _show_round, output.error)
         run(

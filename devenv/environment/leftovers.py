@@ -1,7 +1,7 @@
 """Deciding when the objects that have left a component may be pruned."""
 
 from devenv.environment.components import manifests
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.objects import pruning
 from devenv.environment.objects.staging import INTERCEPTORS
 from devenv.environment.report import ComponentResult
@@ -15,7 +15,7 @@ URGENT = {CRDS.kind, "Ingress", "LimitRange", "ResourceQuota", "Service"}
 URGENT |= {*INTERCEPTORS, "ValidatingAdmissionPolicyBinding"}
 
 
-async def prune(environment: Environment, result: ComponentResult) -> bool:
+async def prune(environment: LiveEnvironment, result: ComponentResult) -> bool:
     """Delete those that no component wants and that hold no data. Says whether there were any.
 
     Most wait for the last chart, into which they may have moved.
@@ -48,7 +48,9 @@ async def prune(environment: Environment, result: ComponentResult) -> bool:
     return bool(deleted)
 
 
-async def prune_postponed(environment: Environment, results: dict[str, ComponentResult]) -> None:
+async def prune_postponed(
+    environment: LiveEnvironment, results: dict[str, ComponentResult]
+) -> None:
     """Once every component has had its turn."""
     records = environment.state.components
     declared = {component.name for component in environment.plan.declared}
@@ -70,7 +72,7 @@ def _listed(objects: list[Tracked]) -> str:
     return ", ".join(map(str, objects[:5])) + more
 
 
-async def _unwanted(environment: Environment, leftovers: list[Tracked]) -> list[Tracked]:
+async def _unwanted(environment: LiveEnvironment, leftovers: list[Tracked]) -> list[Tracked]:
     """An object may have moved to a component that has yet to be installed, so all are read."""
     records = environment.state.components.values()
     wanted = {tracked.key for record in records for tracked in record.objects}

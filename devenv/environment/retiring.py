@@ -7,14 +7,14 @@ from devenv.environment import leftovers
 from devenv.environment.components.helm import installer as helm
 from devenv.environment.components.helm import removal
 from devenv.environment.components.process import stop_process
-from devenv.environment.environment import Environment
 from devenv.environment.leftovers import CURE
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult
 from devenv.environment.state import KEPT, Record
 from devenv.errors import DevenvError
 
 
-async def retire_components(environment: Environment) -> None:
+async def retire_components(environment: LiveEnvironment) -> None:
     """Uninstall the components that the file no longer has, and stop processes switched off.
 
     Manifests and charts that a profile switches off stay installed: they have not left the file.
@@ -46,7 +46,7 @@ def _bequeath(records: dict[str, Record], name: str, heir: str) -> None:
         own.leftovers += [*record.leftovers, *record.objects]
 
 
-async def retire_kept(environment: Environment) -> None:
+async def retire_kept(environment: LiveEnvironment) -> None:
     """Once the charts have had their turn to take over what a kept release holds."""
     for name, record in list(environment.state.components.items()):
         if record.state == KEPT and record.release and not environment.awaits_a_chart:
@@ -54,7 +54,7 @@ async def retire_kept(environment: Environment) -> None:
             await _retire(environment, name, is_last_word=True)
 
 
-async def _retire(environment: Environment, name: str, *, is_last_word: bool = False) -> None:
+async def _retire(environment: LiveEnvironment, name: str, *, is_last_word: bool = False) -> None:
     records, result = environment.state.components, ComponentResult(name)
     record, note = records[name], partial(environment.note, result)
     if release := record.release:
@@ -77,7 +77,7 @@ async def _retire(environment: Environment, name: str, *, is_last_word: bool = F
     environment.save()
 
 
-async def _remove_release(environment: Environment, record: Record, is_last_word: bool) -> str:
+async def _remove_release(environment: LiveEnvironment, record: Record, is_last_word: bool) -> str:
     """Says why not, if it has to stay."""
     try:
         has_moved = await removal.has_moved(environment, record)

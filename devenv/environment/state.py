@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from devenv.environment.checks import rollout
+from devenv.environment.ready import rollout
 from devenv.errors import Breakage
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace

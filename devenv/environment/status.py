@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
-from devenv.environment.checks import rollout
+from devenv.environment.ready import rollout
 from devenv.environment.state import KEPT, Record, State, Tracked
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace

@@ -8,7 +8,7 @@ import anyio
 from devenv.concurrency import each
 from devenv.environment.components.helm import removal
 from devenv.environment.components.helm.release import Release
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.objects import inventory, pruning
 from devenv.environment.objects.staging import STAGES, stage
 from devenv.environment.stand_in.takeover import hand_back_all
@@ -22,7 +22,8 @@ from devenv.kube.resources import CRDS, NAMESPACES
 from devenv.kube.watch import wait_gone
 from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
-from devenv.spec.environment import Cluster, CrdWait
+from devenv.spec.cluster import Cluster
+from devenv.spec.environment import CrdWait
 from devenv.spec.variables import Variables
 
 FINALIZER_SECONDS = 30
@@ -33,7 +34,7 @@ async def uninstall(provider: Provider, state: State) -> None:
     """The state is not saved, so after a failure the next attempt starts from the same list."""
     workspace, emit = provider.workspace, provider.emit
     no_plan = Plan(Cluster(), CrdWait(), [], [], {}, Variables({}, lambda name: 0))
-    environment = Environment(workspace, state, no_plan, provider, emit)
+    environment = LiveEnvironment(workspace, state, no_plan, provider, emit)
     emit(Working(CLUSTER, "removing what this environment created"))
     try:
         async with connect(workspace.kubeconfig) as environment.client:
@@ -48,7 +49,7 @@ async def uninstall(provider: Provider, state: State) -> None:
         ) from error
 
 
-async def _uninstall(environment: Environment) -> None:
+async def _uninstall(environment: LiveEnvironment) -> None:
     client, records = environment.client, environment.state.components.values()
     releases = [r.release for r in records if r.release and _is_own_release(environment, r)]
     removable = [record for record in records if record.release in ("", *releases)]
@@ -67,7 +68,7 @@ async def _uninstall(environment: Environment) -> None:
         environment.emit(Notice(CLUSTER, f"kept {holder}, which holds {held}"))
 
 
-def _is_own_release(environment: Environment, record: Record) -> bool:
+def _is_own_release(environment: LiveEnvironment, record: Record) -> bool:
     if not (is_own := removal.is_own(environment, record)):
         environment.emit(Notice(CLUSTER, f"kept the release {record.release}, which was adopted"))
     return is_own

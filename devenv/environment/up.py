@@ -11,7 +11,7 @@ from anyio.abc import TaskStatus
 
 from devenv.concurrency import each, task_group
 from devenv.environment import down, locating
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
 from devenv.errors import BadInput
@@ -72,7 +72,7 @@ async def running(
     blueprint: Blueprint,
     emit: Emit,
     permissions: Permissions = Permissions(),
-) -> AsyncIterator[tuple[Environment, Report]]:
+) -> AsyncIterator[tuple[LiveEnvironment, Report]]:
     """Bring up a workspace that the caller has locked, and lend the live environment.
 
     A component's failure is in the report. A cluster's is raised.
@@ -82,7 +82,7 @@ async def running(
         try:
             plan = _plan(blueprint, workspace, state)
             provider = provider_class(plan.cluster.provider)(workspace, emit)
-            environment = Environment(
+            environment = LiveEnvironment(
                 workspace, state, plan, provider, emit, permissions.prune_data
             )
             await _clear_the_way(environment, permissions)
@@ -111,7 +111,7 @@ def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
     return blueprint.plan(workspace.name, lambda name: port_of(state, name))
 
 
-async def _clear_the_way(environment: Environment, permissions: Permissions) -> None:
+async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions) -> None:
     """End what an interrupted command left, and deal with a cluster that no longer fits."""
     workspace, state, provider = environment.workspace, environment.state, environment.provider
     if workspace.scratch.exists():
@@ -134,7 +134,7 @@ async def _clear_the_way(environment: Environment, permissions: Permissions) -> 
     environment.save()
 
 
-async def _link_tools(environment: Environment) -> None:
+async def _link_tools(environment: LiveEnvironment) -> None:
     cluster, folder = environment.plan.cluster, environment.workspace.bin
     versions = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
     paths = await each(
@@ -148,7 +148,7 @@ async def _link_tools(environment: Environment) -> None:
     environment.tools_found.set()
 
 
-async def _start_cluster(environment: Environment, connection: AsyncExitStack) -> None:
+async def _start_cluster(environment: LiveEnvironment, connection: AsyncExitStack) -> None:
     began, emit = time.monotonic(), environment.emit
 
     async def start(*, task_status: TaskStatus[None]) -> None:
@@ -168,11 +168,11 @@ async def _start_cluster(environment: Environment, connection: AsyncExitStack) -
         environment.api_answers.set()
 
 
-async def _converge(environment: Environment, blueprint: Blueprint) -> list[ComponentResult]:
+async def _converge(environment: LiveEnvironment, blueprint: Blueprint) -> list[ComponentResult]:
     await environment.provider.wait_launched()
     # Imported while the servers boot, and not before.
     from devenv.environment.components.process import PortTaken
-    from devenv.environment.installing import install_all
+    from devenv.environment.install import install_all
     from devenv.environment.retiring import retire_components, retire_kept
 
     await retire_components(environment)

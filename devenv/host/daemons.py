@@ -62,13 +62,13 @@ class Daemon:
             os.close(lock)
         return offset
 
-    async def vigil(self, error: type[Exception]) -> NoReturn:
+    async def fail_on_exit(self, error: type[Exception]) -> NoReturn:
         """Wait for it to end, and then raise `error` with its last lines."""
         import anyio
 
         while self.is_running():
             await anyio.sleep(0.05)  # a lock's release is nothing that an event loop can await
-        raise error(self.obituary())
+        raise error(self.exit_report())
 
     def exit_code(self) -> int | None:
         """Negative for a signal. None while it runs, or if its keeper was killed too."""
@@ -94,5 +94,5 @@ class Daemon:
     def tail(self, lines: int = 10) -> str:
         return "\n".join(line[:400] for line in self.output().splitlines()[-lines:])
 
-    def obituary(self) -> str:
+    def exit_report(self) -> str:
         return f"{self.name} {self.ending()}. Its last lines:\n{self.tail() or '(none)'}"

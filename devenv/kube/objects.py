@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 Obj = dict[str, Any]
 # What Kubernetes puts in every namespace unasked, by kind and name.
-FURNITURE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+NAMESPACE_DEFAULTS = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
 NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 

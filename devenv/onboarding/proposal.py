@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from devenv.environment.checks import rollout
+from devenv.environment.ready import rollout
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import main_container
 from devenv.environment.stand_in.route import DEFAULT_WEBHOOK_PORT

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devenv.environment.objects.sources import KUSTOMIZATIONS
+from devenv.environment.sources import KUSTOMIZATIONS
 from devenv.errors import DevenvError
 from devenv.events import Emit, Notice
 from devenv.host import commands, toolchain

@@ -10,7 +10,7 @@ from anyio.abc import TaskStatus
 from devenv.errors import BadInput
 from devenv.events import Emit
 from devenv.host.workspace import Workspace
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 CLUSTER = "cluster"  # the subject of a provider's events
 

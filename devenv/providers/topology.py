@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from devenv.spec.environment import TAINT, NodeGroup
+from devenv.spec.cluster import TAINT, NodeGroup
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.objects.retrying import patiently
 from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput
@@ -23,7 +23,7 @@ from devenv.spec.scenario import Step
 T = TypeVar("T")
 
 
-async def patch(environment: Environment, step: Step, seconds: float) -> list[Obj]:
+async def patch(environment: LiveEnvironment, step: Step, seconds: float) -> list[Obj]:
     """With a name, labels are part of the patch. Without one, they select."""
     assert step.patch
     client = environment.client
@@ -54,7 +54,7 @@ async def patch(environment: Environment, step: Step, seconds: float) -> list[Ob
     return await _to_each(environment, lambda target: send(target, first), targets, seconds)
 
 
-async def delete(environment: Environment, step: Step, seconds: float) -> list[Obj]:
+async def delete(environment: LiveEnvironment, step: Step, seconds: float) -> list[Obj]:
     assert step.delete
     client = environment.client
     selection = await Selection.of(client, step.delete)
@@ -78,7 +78,7 @@ def _check_labels_select(selection: Selection, written: Obj) -> None:
 
 
 async def _to_each(
-    environment: Environment,
+    environment: LiveEnvironment,
     send: Callable[[Obj], Awaitable[T]],
     targets: list[Obj],
     seconds: float,
@@ -87,7 +87,7 @@ async def _to_each(
     return await each(lambda obj: patiently(partial(send, obj), seconds, is_hopeless=cure), targets)
 
 
-async def _targets(environment: Environment, selection: Selection, written: Obj) -> list[Obj]:
+async def _targets(environment: LiveEnvironment, selection: Selection, written: Obj) -> list[Obj]:
     for key in ("name", "namespace"):
         if not isinstance(dig(written, "metadata", key, default=""), str):
             raise BadInput(f"metadata.{key} must be text; quote it")

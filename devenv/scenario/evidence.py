@@ -10,7 +10,7 @@ import anyio
 
 from devenv import __version__
 from devenv.concurrency import each
-from devenv.environment.checks.diagnosis import containers_of
+from devenv.environment.ready.diagnosis import containers_of
 from devenv.errors import DevenvError
 from devenv.host import commands
 from devenv.host.workspace import Workspace

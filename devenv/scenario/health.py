@@ -4,8 +4,8 @@ from typing import NoReturn
 
 import anyio
 
-from devenv.environment.checks import diagnosis
 from devenv.environment.objects.inventory import find
+from devenv.environment.ready import diagnosis
 from devenv.errors import Breakage, DevenvError
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, is_terminating, name_of
@@ -27,7 +27,7 @@ class Health:
     async def begin(self) -> None:
         self._restarts = {name_of(pod): diagnosis.restarts(pod) for pod in await self._pods()}
 
-    async def vigil(self) -> NoReturn:
+    async def fail_on_exit(self) -> NoReturn:
         """Raise as soon as a server or a process dies."""
         while True:
             self._check_daemons()
@@ -52,10 +52,10 @@ class Health:
         workspace = self._session.environment.workspace
         for daemon in workspace.server_daemons():
             if not daemon.is_running():
-                raise Breakage(daemon.obituary())
+                raise Breakage(daemon.exit_report())
         for daemon in self._session.daemons():
             if not daemon.is_running():
-                raise ComponentDied(daemon.obituary())
+                raise ComponentDied(daemon.exit_report())
 
     async def _pods(self) -> list[Obj]:
         """Those of the environment's own long-running workloads."""

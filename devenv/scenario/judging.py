@@ -33,7 +33,7 @@ class Judge:
         health = Health(self._session)
         await health.begin()
         await self._check_kinds([*(script.reproduced or []), *(script.fixed or [])])
-        async with background(health.vigil):
+        async with background(health.fail_on_exit):
             verdict = await self._play(script)
         await health.check()
         return verdict

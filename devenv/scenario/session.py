@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from devenv.environment import installing
+from devenv.environment.apply import Applier
 from devenv.environment.components import manifests
 from devenv.environment.components.process import stop_process
-from devenv.environment.environment import Environment
-from devenv.environment.job import Job
-from devenv.environment.objects.applying import Applier
-from devenv.environment.objects.rewriting import Rewriter
+from devenv.environment.install import install_component
+from devenv.environment.live import Install, LiveEnvironment
 from devenv.environment.report import ComponentResult
+from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
 from devenv.environment.state import Record
 from devenv.errors import BadInput, Breakage, Failure
@@ -44,7 +43,7 @@ class Outcome:
 
 
 class Session:
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: LiveEnvironment) -> None:
         self.environment = environment
         self._processes = {c.name: c for c in environment.plan.components if c.process}
         self._resting = set[str]()  # those that a step has stopped, or has yet to start
@@ -114,14 +113,14 @@ class Session:
             context={"folder": step.folder},
         )
         record = environment.state.components.setdefault(APPLIED, Record("manifests", "ready"))
-        job = Job(environment, component, record, ComponentResult(APPLIED))
+        install = Install(environment, component, record, ComponentResult(APPLIED))
         texts = await manifests.read(environment, component)
-        objects = await manifests.parse(texts, job.note)
-        applier = Applier(job, "default")
-        await applier.apply(objects, Rewriter.of(job).rewrite)
+        objects = await manifests.parse(texts, install.note)
+        applier = Applier(install, "default")
+        await applier.apply(objects, Rewriter.of(install).rewrite)
         record.objects = list({t.key: t for t in (*record.objects, *applier.applied)}.values())
         environment.save()
-        await job.crds.wait(name_of(obj) for obj in objects if obj["kind"] == CRDS.kind)
+        await install.crds.wait(name_of(obj) for obj in objects if obj["kind"] == CRDS.kind)
 
     async def _run(self, step: Step) -> str:
         environment, seconds = self.environment, step.within or COMMAND_SECONDS
@@ -150,7 +149,7 @@ class Session:
         if component.process:
             self._processes[component.name] = component
             self._resting.add(component.name)
-        result = await installing.install(self.environment, component)
+        result = await install_component(self.environment, component)
         if result.error:
             raise result.error
         self._resting.discard(component.name)

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from devenv.environment.checks import crd_changes
+from devenv.environment.ready import crd_changes
 from devenv.kube.difference import field_changes
-from devenv.kube.objects import FURNITURE, Obj, Ref, dig, is_terminating, taint_text
+from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, Ref, dig, is_terminating, taint_text
 from devenv.kube.resources import CRDS
 from devenv.scenario.recording import Moment
 
@@ -53,7 +53,7 @@ def is_told(moment: Moment) -> bool:
         return bool(moment.after) and obj.get("reason") not in ROUTINE_EVENTS
     is_release = ref.kind == "Secret" and obj.get("type") == "helm.sh/release.v1"
     is_shadow = ref.kind == "ReplicaSet" and dig(obj, "metadata", "ownerReferences")
-    return not (is_release or is_shadow or (ref.kind, ref.name) in FURNITURE)
+    return not (is_release or is_shadow or (ref.kind, ref.name) in NAMESPACE_DEFAULTS)
 
 
 def describe(before: Obj | None, after: Obj | None) -> list[str] | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from devenv.environment import down, up
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import Report
 from devenv.environment.state import State
 from devenv.errors import DevenvError
@@ -40,7 +40,7 @@ class Venue:
 
     def running(
         self, blueprint: Blueprint, emit: Emit
-    ) -> AbstractAsyncContextManager[tuple[Environment, Report]]:
+    ) -> AbstractAsyncContextManager[tuple[LiveEnvironment, Report]]:
         return up.running(self.workspace, self.state, blueprint, emit)
 
     async def prepare(self, blueprint: Blueprint, emit: Emit, *, for_reuse: bool) -> None:

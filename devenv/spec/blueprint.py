@@ -10,8 +10,9 @@ from pydantic import ValidationError
 
 from devenv.errors import BadInput
 from devenv.spec import documents, ordering
+from devenv.spec.cluster import Cluster
 from devenv.spec.documents import Document, Location
-from devenv.spec.environment import Cluster, Component, CrdWait, EnvironmentBody, EnvironmentFile
+from devenv.spec.environment import Component, CrdWait, EnvironmentBody, EnvironmentFile
 from devenv.spec.problems import Problems, suggestion
 from devenv.spec.variables import Variables
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
+from devenv.spec.cluster import Cluster, ProviderName
 from devenv.spec.fields import (
     AnyCase,
     Data,
@@ -19,52 +19,14 @@ from devenv.spec.fields import (
     Sources,
     Text,
     Timeout,
-    Version,
     matching,
 )
 
-OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
-
-ProviderName = Annotated[Literal["kind", "embedded", "existing"], AnyCase]
 Policy = Annotated[Literal["strict", "best-effort"], AnyCase]
 Namespace = Annotated[str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
 Port = Annotated[int, Field(ge=1, le=65535)]
-TAINT = r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)"
-Taint = Annotated[str, matching(TAINT, "KEY[=VALUE]:EFFECT, such as example.io/new=yes:NoSchedule")]
+Flag = Annotated[str, matching(r"--[a-z][\w-]*(=.*)?", "a flag, as --NAME or --NAME=VALUE")]
 Paths = Annotated[list[LocalPath], OneOrMore]
-
-
-class NodeGroup(Model):
-    role: Annotated[Literal["control-plane", "worker"], AnyCase] = "worker"
-    count: Annotated[int, Field(ge=0, le=5000)] = 1
-    labels: Labels = Field(default_factory=dict)
-    taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
-
-
-def _recent(version: str) -> str:
-    if tuple(map(int, version.split("."))) < OLDEST_KUBERNETES:
-        raise ValueError(f"Kubernetes {version} is too old; use 1.30 or later")
-    return version
-
-
-class Cluster(Model):
-    provider: ProviderName = "kind"
-    kubernetes_version: Annotated[Version, AfterValidator(_recent)] = DEFAULT_KUBERNETES
-    helm_version: Version = DEFAULT_HELM
-    nodes: list[NodeGroup] | None = None
-    kind_config: LocalPath | None = None
-    node_image: str | None = None
-    context: Text | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.nodes is not None and self.kind_config:
-            raise ValueError("give either nodes or kindConfig; a kind file lists its own nodes")
-        if self.nodes is not None and not any(
-            group.role == "control-plane" and group.count for group in self.nodes
-        ):
-            raise ValueError("nodes needs an entry with `role: control-plane`")
-        return self
 
 
 class CrdWait(Model):
@@ -137,6 +99,7 @@ class Component(Model):
     image: Image | None = None
     process: Process | None = None
     exclude: Names = Field(default_factory=list)
+    kustomize_flags: Annotated[list[Flag], OneOrMore] = Field(default_factory=list)
     labels: Labels = Field(default_factory=dict)
     namespace: Namespace | None = None
     needs: Names | None = None
@@ -155,6 +118,8 @@ class Component(Model):
     def _check(self) -> Self:
         if self.kind != "manifests" and (self.exclude or self.namespace):
             raise ValueError("exclude and namespace go with manifests; a chart has helm.namespace")
+        if self.kind != "manifests" and self.kustomize_flags:
+            raise ValueError("kustomizeFlags goes with manifests")
         if self.labels and self.kind in ("image", "process"):
             raise ValueError("labels go with manifests or helm")
         return self

@@ -19,7 +19,7 @@ async def test_the_log_is_bounded_and_the_ending_recorded(tmp_path):
     script = f"print(('x' * 99 + '\\n') * {keeper.LOG_BYTES // 30}, 'the end'); exit(4)"
     daemon.start([sys.executable, "-c", script], tmp_path, os.environ)
     with pytest.raises(Failure, match=r"(?s)exited with code 4.*the end"), anyio.fail_after(60):
-        await daemon.vigil(Failure)
+        await daemon.fail_on_exit(Failure)
     assert sum(file.stat().st_size for file in daemon.folder.iterdir()) < 2.1 * keeper.LOG_BYTES
 
 

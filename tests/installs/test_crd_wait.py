@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from devenv.concurrency import background
-from devenv.environment.checks.crd_obstacles import UNDISCOVERED, UNESTABLISHED, obstacle
+from devenv.environment.ready.crd_obstacles import UNDISCOVERED, UNESTABLISHED, obstacle
 from devenv.events import Working
 from devenv.kube.client import connect
 from devenv.kube.errors import Unreachable
@@ -205,7 +205,7 @@ def test_a_crd_that_a_controller_makes_later(site):
 
 
 def test_a_terminating_crd_names_what_blocks_it(site, monkeypatch):
-    monkeypatch.setattr("devenv.environment.objects.applying.CRD_DELETION_SECONDS", 0.1)
+    monkeypatch.setattr("devenv.environment.apply.CRD_DELETION_SECONDS", 0.1)
     site.install(site.crd())
     site.create(site.custom("stuck", metadata={"finalizers": ["example.io/hold"]}))
     site.delete(site.crd())

@@ -1,6 +1,6 @@
 import pytest
 
-from devenv.environment.checks import rollout
+from devenv.environment.ready import rollout
 from devenv.kube.resources import NODES
 from tests.installs import samples
 

@@ -1,1 +1,1 @@
-"""One installer for each kind of component: `async def install(job) -> Installed`."""
+"""One installer for each kind of component: `async def run(install) -> Installed`."""

@@ -3,7 +3,7 @@
 import secrets
 from contextlib import suppress
 
-from devenv.environment.job import Installed, Job
+from devenv.environment.live import Install, Installed
 from devenv.errors import BadInput, Breakage, Failure
 from devenv.host import commands, docker
 from devenv.spec.documents import shown
@@ -12,8 +12,8 @@ from devenv.spec.environment import Image
 LAST_LINES = 20
 
 
-async def install(job: Job) -> Installed:
-    image, provider = job.component.image, job.environment.provider
+async def run(install: Install) -> Installed:
+    image, provider = install.component.image, install.environment.provider
     assert image
     if provider.capabilities.shared:
         raise BadInput(
@@ -21,19 +21,19 @@ async def install(job: Job) -> Installed:
             "Push it to a registry that the cluster can pull from, name it in your values or"
             " manifests, and give this component `providers: [kind]`.",
         )
-    job.working(f"building {image.name}")
-    reference, previous = await _build(job, image), job.record.image
-    job.working(f"loading {reference}")
+    install.working(f"building {image.name}")
+    reference, previous = await _build(install, image), install.record.image
+    install.working(f"loading {reference}")
     is_loaded = await provider.load_image(reference)
-    job.record.image = reference
+    install.record.image = reference
     if previous not in ("", reference):
         with suppress(Breakage):  # it is gone already, or a container uses it
             await docker.call(lambda client: client.image.remove(previous))
-    await job.environment.api_answers.wait()  # the checks that follow need it
+    await install.environment.api_answers.wait()  # the checks that follow need it
     return Installed(changed=is_loaded or reference != previous)
 
 
-async def _build(job: Job, image: Image) -> str:
+async def _build(install: Install, image: Image) -> str:
     """The builder's cache decides what has changed: it alone knows all that a build reads."""
     dockerfile = image.dockerfile or image.context / "Dockerfile"
     if not image.context.is_dir():
@@ -50,7 +50,9 @@ async def _build(job: Job, image: Image) -> str:
     ]
     # An attestation holds the time, so it would give each build a new id.
     settings = {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1", "BUILDKIT_PROGRESS": "plain"}
-    built = await commands.run(command, environ=job.environment.workspace.task_environ() | settings)
+    built = await commands.run(
+        command, environ=install.environment.workspace.task_environ() | settings
+    )
     if built.code:
         lines = [line for line in (built.stdout + built.stderr).splitlines() if line.strip()]
         raise Failure("\n".join([f"docker could not build {image.name}:", *lines[-LAST_LINES:]]))

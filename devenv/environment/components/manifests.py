@@ -6,11 +6,11 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from devenv.environment.environment import Environment
-from devenv.environment.job import Installed, Job
-from devenv.environment.objects import inventory, sources
-from devenv.environment.objects.applying import Applier
-from devenv.environment.objects.rewriting import Rewriter
+from devenv.environment import sources
+from devenv.environment.apply import Applier
+from devenv.environment.live import Install, Installed, LiveEnvironment
+from devenv.environment.objects import inventory
+from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in.making_way import without_needless
 from devenv.errors import BadInput
 from devenv.host.digests import digest
@@ -22,33 +22,33 @@ from devenv.spec.manifests import objects_in
 from devenv.spec.variables import fill_images
 
 
-async def install(job: Job) -> Installed:
-    component, record = job.component, job.record
-    texts = await read(job.environment, component)
-    rewriter = Rewriter.of(job)
+async def run(install: Install) -> Installed:
+    component, record = install.component, install.record
+    texts = await read(install.environment, component)
+    rewriter = Rewriter.of(install)
     inputs = digest(*(text.content for text in texts), component.namespace, rewriter)
     # Parsing is the slow part: it overlaps the cluster's start, or is skipped if nothing changed.
-    objects = None if inputs == record.digest else await parse(texts, job.note)
-    await job.environment.api_answers.wait()
+    objects = None if inputs == record.digest else await parse(texts, install.note)
+    await install.environment.api_answers.wait()
 
     kinds = [obj["kind"] for obj in objects or []] + [tracked.kind for tracked in record.objects]
     if CRDS.kind in kinds or component.crd_wait.crds:
-        await job.crds.take_snapshot()
+        await install.crds.take_snapshot()
     if objects is None:
-        if await inventory.is_intact(job, record.objects):
+        if await inventory.is_intact(install, record.objects):
             return Installed(changed=False)
-        objects = await parse(texts, job.note)
+        objects = await parse(texts, install.note)
 
-    objects = await without_needless(job, objects, component.namespace or "default")
-    job.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
+    objects = await without_needless(install, objects, component.namespace or "default")
+    install.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
     record.digest = ""
-    applier = Applier(job, component.namespace or "default")
+    applier = Applier(install, component.namespace or "default")
     await applier.apply(objects, rewriter.rewrite)
-    inventory.settle(job, applier.applied, inputs)
+    inventory.settle(install, applier.applied, inputs)
     return Installed(applier.changed)
 
 
-async def declared_keys(environment: Environment) -> set[str]:
+async def declared_keys(environment: LiveEnvironment) -> set[str]:
     """Of the objects in the files of all `manifests` components, installed yet or not."""
     keys: set[str] = set()
     for component in (each for each in environment.plan.components if each.manifests):
@@ -59,7 +59,7 @@ async def declared_keys(environment: Environment) -> set[str]:
     return keys
 
 
-async def read(environment: Environment, component: Component) -> list[sources.Text]:
+async def read(environment: LiveEnvironment, component: Component) -> list[sources.Text]:
     async def kubectl() -> Path:
         await environment.tools_found.wait()
         return environment.workspace.bin / "kubectl"

@@ -21,7 +21,7 @@ async def wait_ready(
 ) -> None:
     """Raises as soon as the daemon ends."""
     last_seen = "its probe got no answer" if ready else None
-    async with background(partial(daemon.vigil, Failure)):
+    async with background(partial(daemon.fail_on_exit, Failure)):
         with anyio.move_on_after(seconds if ready else SURVIVAL_SECONDS):
             while not ready or (last_seen := await problem(ready, daemon, log_offset)):
                 await anyio.sleep(PAUSE_SECONDS)

@@ -5,7 +5,7 @@ import shutil
 from urllib.parse import urlsplit
 
 from devenv.environment.components import probes
-from devenv.environment.job import Installed, Job
+from devenv.environment.live import Install, Installed
 from devenv.environment.stand_in.pod import expand
 from devenv.environment.stand_in.process import StandIn
 from devenv.errors import Failure
@@ -38,85 +38,85 @@ async def stop_process(workspace: Workspace, name: str) -> None:
         (daemon.folder / "exit").unlink(missing_ok=True)  # it did not die: it was stopped
 
 
-async def install(job: Job) -> Installed:
-    environment, process = job.environment, job.component.process
+async def run(install: Install) -> Installed:
+    environment, process = install.environment, install.component.process
     assert process
     workspace = environment.workspace
     command, variables = fill_images([process.command, process.env], environment.images)
     await environment.api_answers.wait()
-    if job.component.crd_wait.crds:
-        await job.crds.take_snapshot()
+    if install.component.crd_wait.crds:
+        await install.crds.take_snapshot()
 
-    daemon, target = workspace.process(job.component.name), process.stands_in_for
-    stand_in = await StandIn.take_place(job, daemon, target) if target else None
+    daemon, target = workspace.process(install.component.name), process.stands_in_for
+    stand_in = await StandIn.take_place(install, daemon, target) if target else None
     inputs = digest(
-        (command, variables, job.component.folder, stand_in and stand_in.inputs),
+        (command, variables, install.component.folder, stand_in and stand_in.inputs),
         digest_sources(process.watch),
         workspace.kubeconfig.read_bytes(),
     )
-    if daemon.is_running() and inputs == job.record.digest:
+    if daemon.is_running() and inputs == install.record.digest:
         probe = process.ready if process.ready and not process.ready.log else None
-        await _wait_serving(job, daemon, stand_in, probe, 0)
+        await _wait_serving(install, daemon, stand_in, probe, 0)
         return Installed(changed=False)
 
-    job.record.digest = ""
-    job.working("restarting" if daemon.is_running() else "starting")
+    install.record.digest = ""
+    install.working("restarting" if daemon.is_running() else "starting")
     await stop_process(workspace, daemon.name)
-    _check_ports(job, process)
+    _check_ports(install, process)
     if stand_in:
         given = await stand_in.furnish()
         variables = given | {name: expand(value, given) for name, value in variables.items()}
         command = [expand(word, variables) for word in command]
     environ = {k: v for k, v in workspace.environ().items() if k not in IN_CLUSTER} | variables
-    _check_program(job, command[0], environ)
-    job.crds.is_outdated = True
-    offset = daemon.start(command, job.component.folder, environ)
+    _check_program(install, command[0], environ)
+    install.crds.is_outdated = True
+    offset = daemon.start(command, install.component.folder, environ)
     try:
         if not process.ready:
-            await probes.wait_ready(daemon, None, offset, job.timeout)
-        await _wait_serving(job, daemon, stand_in, process.ready, offset)
+            await probes.wait_ready(daemon, None, offset, install.timeout)
+        await _wait_serving(install, daemon, stand_in, process.ready, offset)
     except Failure:
         if not daemon.is_running():
-            _check_ports(job, process)
+            _check_ports(install, process)
         raise
-    job.record.digest = inputs
+    install.record.digest = inputs
     return Installed(changed=True)
 
 
 async def _wait_serving(
-    job: Job, daemon: Daemon, stand_in: StandIn | None, probe: Ready | None, offset: int
+    install: Install, daemon: Daemon, stand_in: StandIn | None, probe: Ready | None, offset: int
 ) -> None:
     served = await stand_in.connect_webhooks() if stand_in else []
     if probe:
-        await probes.wait_ready(daemon, probe, offset, job.timeout)
+        await probes.wait_ready(daemon, probe, offset, install.timeout)
     if stand_in and served:  # a health endpoint often answers before the webhook server listens
         webhooks = Ready(tcp=stand_in.route.port)
         if await probes.problem(webhooks, daemon, offset):
-            job.working(f"waiting for it to serve webhooks on port {webhooks.tcp}")
+            install.working(f"waiting for it to serve webhooks on port {webhooks.tcp}")
         cure = f"It has to serve {', '.join(served)}: set webhookPort to the port that it uses."
-        await probes.wait_ready(daemon, webhooks, offset, job.timeout, cure)
+        await probes.wait_ready(daemon, webhooks, offset, install.timeout, cure)
 
 
-def _check_program(job: Job, program: str, environ: dict[str, str]) -> None:
-    located = str(job.component.folder / program) if os.sep in program else program
+def _check_program(install: Install, program: str, environ: dict[str, str]) -> None:
+    located = str(install.component.folder / program) if os.sep in program else program
     if not shutil.which(located, path=environ["PATH"]):
         raise Failure(
             f"cannot run {program}: there is no such executable file.",
-            f"Install it, or give its path from {job.component.folder}.",
+            f"Install it, or give its path from {install.component.folder}.",
         )
 
 
-def _check_ports(job: Job, process: Process) -> None:
+def _check_ports(install: Install, process: Process) -> None:
     """The ports of its probe and its webhooks must be free, or another program would answer."""
     ready = process.ready
     probed = urlsplit(ready.http or "") if ready else None
     is_local = probed and probed.hostname in ("127.0.0.1", "localhost")
     own = (process.webhook_port, ready and ready.tcp, probed.port if probed and is_local else None)
-    chosen = {port: name for name, port in job.environment.state.ports.items()}
+    chosen = {port: name for name, port in install.environment.state.ports.items()}
     for port in (port for port in own if port and not ports.is_free(port)):
         if port in chosen:
             raise PortTaken(chosen[port], port)
         raise Failure(
-            f"another program is using port {port}, which {job.component.name} needs.",
+            f"another program is using port {port}, which {install.component.name} needs.",
             'End that program, or let devenv choose a port with "${port.NAME}".',
         )

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from devenv.concurrency import each
-from devenv.environment.environment import Environment
-from devenv.environment.job import Job
+from devenv.environment.live import Install, LiveEnvironment
 from devenv.environment.state import Tracked
 from devenv.host.digests import digest
 from devenv.kube.client import Client
@@ -31,7 +30,7 @@ def release_of(obj: Obj) -> str:
     return ""
 
 
-def was_written(environment: Environment, live: Obj) -> bool:
+def was_written(environment: LiveEnvironment, live: Obj) -> bool:
     """Whether it bears the mark of one of the environment's components."""
     releases = {record.release for record in environment.state.components.values()} - {""}
     return release_of(live) in releases or any(
@@ -40,7 +39,7 @@ def was_written(environment: Environment, live: Obj) -> bool:
     )
 
 
-def was_created(environment: Environment, live: Obj) -> bool:
+def was_created(environment: LiveEnvironment, live: Obj) -> bool:
     """Whether the environment made this very object, and so may delete it."""
     uid = environment.state.created.get(track(live).key)
     if uid == "":  # its creation failed or was interrupted: someone else may have made it since
@@ -70,7 +69,7 @@ async def find(client: Client, tracked: Tracked) -> Obj | None:
     return await client.get(resource, tracked.name, tracked.namespace)
 
 
-async def look_up(job: Job, wanted: Iterable[Tracked]) -> dict[str, Obj]:
+async def look_up(install: Install, wanted: Iterable[Tracked]) -> dict[str, Obj]:
     """At least the metadata of those that exist, by key."""
     groups = defaultdict(list)
     for tracked in wanted:
@@ -79,51 +78,51 @@ async def look_up(job: Job, wanted: Iterable[Tracked]) -> dict[str, Obj]:
     async def read(group: tuple[str, str, str]) -> Iterable[Obj]:
         api_version, kind, namespace = group
         names = groups[group]
-        if kind == CRDS.kind and not job.crds.is_outdated:
-            return job.crds.latest.values()
+        if kind == CRDS.kind and not install.crds.is_outdated:
+            return install.crds.latest.values()
         try:
-            resource = await job.client.resource(api_version, kind)
+            resource = await install.client.resource(api_version, kind)
         except UnknownKind:
             return []
         if len(names) > 1 and kind != CRDS.kind:  # the cluster's other CRDs can be huge
-            return await job.client.items(resource, namespace, metadata_only=True)
-        return filter(None, await each(lambda n: job.client.get(resource, n, namespace), names))
+            return await install.client.items(resource, namespace, metadata_only=True)
+        return filter(None, await each(lambda n: install.client.get(resource, n, namespace), names))
 
     return {track(obj).key: obj for found in await each(read, groups) for obj in found}
 
 
-async def is_intact(job: Job, objects: list[Tracked]) -> bool:
-    live = await look_up(job, objects)
+async def is_intact(install: Install, objects: list[Tracked]) -> bool:
+    live = await look_up(install, objects)
     return all(
         tracked.signature and signature(live.get(tracked.key), tracked.manager) == tracked.signature
         for tracked in objects
     )
 
 
-def expect(job: Job, objects: list[Tracked], live: dict[str, Obj]) -> None:
+def expect(install: Install, objects: list[Tracked], live: dict[str, Obj]) -> None:
     """Record objects before they are written, so that no interruption loses track of one."""
-    created = job.environment.state.created
+    created = install.environment.state.created
     for tracked in objects:
         if tracked.key not in live:
             created[tracked.key] = ""
-        elif not was_created(job.environment, live[tracked.key]):
+        elif not was_created(install.environment, live[tracked.key]):
             created.pop(tracked.key, None)
-    known = {tracked.key for tracked in (*job.record.objects, *job.record.leftovers)}
-    job.record.leftovers += [tracked for tracked in objects if tracked.key not in known]
-    job.environment.save()
+    known = {tracked.key for tracked in (*install.record.objects, *install.record.leftovers)}
+    install.record.leftovers += [tracked for tracked in objects if tracked.key not in known]
+    install.environment.save()
 
 
-def confirm(job: Job, tracked: Tracked, live: Obj | None) -> None:
+def confirm(install: Install, tracked: Tracked, live: Obj | None) -> None:
     """Record an object as it has been written."""
     tracked.signature = signature(live, tracked.manager)
-    created = job.environment.state.created
+    created = install.environment.state.created
     if live and created.get(tracked.key) == "":
         created[tracked.key] = live["metadata"]["uid"]
 
 
-def settle(job: Job, objects: list[Tracked], inputs: str) -> None:
+def settle(install: Install, objects: list[Tracked], inputs: str) -> None:
     """Record a complete install. What else the component had is now left over, to be pruned."""
-    record = job.record
+    record = install.record
     had = {tracked.key: tracked for tracked in (*record.leftovers, *record.objects)}
     for tracked in objects:
         had.pop(tracked.key, None)

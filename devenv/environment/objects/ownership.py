@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from devenv.environment.job import Job
+from devenv.environment.live import Install
 from devenv.environment.objects.inventory import release_of, track, was_created, was_written
 from devenv.errors import Failure
 from devenv.kube.objects import Obj, labels_of
@@ -11,29 +11,29 @@ from devenv.kube.resources import CRDS
 MANAGED_BY = "app.kubernetes.io/managed-by"
 
 
-def guard(job: Job, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
+def guard(install: Install, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
     """Raises unless the component may write all of these objects."""
-    if job.component.adopt:
+    if install.component.adopt:
         return
     refusals = []
     for obj in desired:
         tracked = track(obj)
         found = live.get(tracked.key)
-        if found is None or _is_ours(job, found):
+        if found is None or _is_ours(install, found):
             continue
         if obj["kind"] == CRDS.kind and (owner := _other_owner(obj, found)):
             refusals.append(f"{tracked} belongs to another installation: {owner}.")
-        elif job.environment.provider.capabilities.shared:
+        elif install.environment.provider.capabilities.shared:
             refusals.append(f"{tracked} exists, and this environment did not create it.")
     if refusals:
         raise Failure(
             "\n".join(refusals),
-            f"Set `adopt: true` on the component {job.component.name} to take it over.",
+            f"Set `adopt: true` on the component {install.component.name} to take it over.",
         )
 
 
-def _is_ours(job: Job, live: Obj) -> bool:
-    environment = job.environment
+def _is_ours(install: Install, live: Obj) -> bool:
+    environment = install.environment
     if was_created(environment, live):
         return True
     if not was_written(environment, live):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.objects.inventory import find, was_created
 from devenv.environment.objects.staging import stage
 from devenv.environment.state import Tracked
@@ -15,7 +15,7 @@ from devenv.kube.client import Client
 from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import FURNITURE, Obj, Ref, dig, is_terminating, name_of
+from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, Ref, dig, is_terminating, name_of
 from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES
 from devenv.kube.watch import wait_gone
 
@@ -31,7 +31,7 @@ class Pruned:
     spared: list[tuple[Tracked, str]] = field(default_factory=list)  # and the data that each holds
 
 
-async def prune(environment: Environment, unwanted: Collection[Tracked]) -> Pruned:
+async def prune(environment: LiveEnvironment, unwanted: Collection[Tracked]) -> Pruned:
     """Delete in the reverse of the order of applying: custom resources first, their CRDs last."""
     client, created, pruned = environment.client, environment.state.created, Pruned()
 
@@ -86,7 +86,7 @@ async def _contents(client: Client, namespace: str) -> list[Obj]:
         """An owner in the same namespace speaks for what it owns, but never for a claim."""
         owners = {owner["kind"] for owner in dig(obj, "metadata", "ownerReferences", default=[])}
         is_spoken_for = owners and owners <= local_kinds and obj["kind"] != CLAIMS.kind
-        return not is_spoken_for and (obj["kind"], name_of(obj)) not in FURNITURE
+        return not is_spoken_for and (obj["kind"], name_of(obj)) not in NAMESPACE_DEFAULTS
 
     return list(filter(counts, itertools.chain(*lists)))
 

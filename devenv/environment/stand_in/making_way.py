@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from devenv.environment.environment import Environment
-from devenv.environment.job import Job
+from devenv.environment.live import Install, LiveEnvironment
 from devenv.environment.objects.staging import defined_kinds
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
@@ -20,7 +19,7 @@ class StandIns:
     workspace: Workspace = field(repr=False)
 
     @classmethod
-    def planned(cls, environment: Environment) -> "StandIns":
+    def planned(cls, environment: LiveEnvironment) -> "StandIns":
         processes = [c.process for c in environment.plan.components if c.process]
         return cls([p.stands_in_for for p in processes if p.stands_in_for], environment.workspace)
 
@@ -42,20 +41,20 @@ class StandIns:
         ]
 
 
-async def without_needless(job: Job, objects: list[Obj], namespace: str) -> list[Obj]:
+async def without_needless(install: Install, objects: list[Obj], namespace: str) -> list[Obj]:
     """Leave out the cert-manager objects beside a replaced Deployment, if none would be served.
 
     A stand-in has devenv's certificate, so nobody should have to install cert-manager for it.
     """
-    stand_ins = StandIns.planned(job.environment)
+    stand_ins = StandIns.planned(install.environment)
     requests = [obj for obj in objects if Ref.of(obj).group == CERT_MANAGER]
     if (
         not requests
         or not any(stand_ins.include(obj, namespace) for obj in objects)
         or (CERT_MANAGER, "Certificate") in defined_kinds(objects)
-        or await job.client.served(f"{CERT_MANAGER}/v1")
+        or await install.client.served(f"{CERT_MANAGER}/v1")
     ):
         return objects
     names = ", ".join(str(Ref.of(obj)) for obj in requests)
-    job.note(f"left out {names}: there is no cert-manager, and the stand-in needs none")
+    install.note(f"left out {names}: there is no cert-manager, and the stand-in needs none")
     return [obj for obj in objects if obj not in requests]

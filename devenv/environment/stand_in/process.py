@@ -7,7 +7,7 @@ from pathlib import Path
 
 from devenv import host
 from devenv.environment.components import probes
-from devenv.environment.job import Job
+from devenv.environment.live import Install
 from devenv.environment.stand_in import takeover
 from devenv.environment.stand_in.pod import Pod, find_deployment
 from devenv.environment.stand_in.route import Route
@@ -22,25 +22,25 @@ RELAY = Path(host.__file__).with_name("relay.py")
 
 @dataclass
 class StandIn:
-    job: Job
+    install: Install
     daemon: Daemon
     pod: Pod
     route: Route
 
     @classmethod
-    async def take_place(cls, job: Job, daemon: Daemon, target: str) -> "StandIn":
+    async def take_place(cls, install: Install, daemon: Daemon, target: str) -> "StandIn":
         """Returns once none of the Deployment's own pods runs."""
-        deployment = await find_deployment(job.client, target)
-        pod = await Pod.of(job.client, deployment)
-        route = await takeover.lay_route(job.environment, job.component)
-        if not route.host and (served := await takeover.redirect_webhooks(job, daemon.name)):
+        deployment = await find_deployment(install.client, target)
+        pod = await Pod.of(install.client, deployment)
+        route = await takeover.lay_route(install.environment, install.component)
+        if not route.host and (served := await takeover.redirect_webhooks(install, daemon.name)):
             raise Failure(
                 f"{', '.join(served)} must reach this machine, and on the"
-                f" {job.environment.provider.name} provider the API server cannot.",
+                f" {install.environment.provider.name} provider the API server cannot.",
                 "Switch the webhooks off, or use --provider embedded or --provider kind.",
             )
-        await takeover.displace(job, deployment)
-        return cls(job, daemon, pod, route)
+        await takeover.displace(install, deployment)
+        return cls(install, daemon, pod, route)
 
     @property
     def inputs(self) -> str:
@@ -48,16 +48,18 @@ class StandIn:
 
     async def furnish(self) -> dict[str, str]:
         """Write the files of a fresh pod, and return its variables."""
-        job, folder = self.job, self.daemon.folder
-        assert job.component.process
+        install, folder = self.install, self.daemon.folder
+        assert install.component.process
         kubeconfig = await self.pod.write_kubeconfig(
-            job.client, job.environment.workspace.kubeconfig, folder / "kubeconfig"
+            install.client, install.environment.workspace.kubeconfig, folder / "kubeconfig"
         )
         shutil.rmtree(temporary := folder / "tmp", ignore_errors=True)
         certificates = temporary / "k8s-webhook-server" / "serving-certs"  # controller-runtime's
         shutil.copytree(self.route.certificates, certificates)
-        if omitted := [name for name in self.pod.omitted if name not in job.component.process.env]:
-            job.note(f"not set, having no literal value: {', '.join(omitted)}; `env` can give one")
+        if omitted := [
+            name for name in self.pod.omitted if name not in install.component.process.env
+        ]:
+            install.note(f"has no literal value: {', '.join(omitted)}; `env` can give one")
         return self.pod.variables | {
             "KUBECONFIG": str(kubeconfig),
             "TMPDIR": str(temporary),
@@ -68,7 +70,7 @@ class StandIn:
 
     async def connect_webhooks(self) -> list[str]:
         """Returns the objects whose webhooks now lead to the process."""
-        served = await takeover.redirect_webhooks(self.job, self.job.component.name)
+        served = await takeover.redirect_webhooks(self.install, self.install.component.name)
         if self.route.relayed_subnet:
             await self._start_relay()
         return served
@@ -82,7 +84,7 @@ class StandIn:
         addresses = [route.host, route.relay_port, route.relayed_subnet, route.port]
         offset = relay.start([sys.executable, "-I", "-S", RELAY, *addresses], relay.folder, {})
         try:
-            await probes.wait_ready(relay, Ready(log="^listening$"), offset, self.job.timeout)
+            await probes.wait_ready(relay, Ready(log="^listening$"), offset, self.install.timeout)
         except Failure as error:
             route.relay_port = 0
             route.save()

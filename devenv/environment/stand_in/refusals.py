@@ -2,14 +2,14 @@
 
 import re
 
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.stand_in.route import Route
 from devenv.spec.ordering import ancestors
 
 MISSING_SERVICE = re.compile(r'webhook.*service "[^"]+" not found')
 
 
-def cure(environment: Environment, message: str, component: str = "") -> str:
+def cure(environment: LiveEnvironment, message: str, component: str = "") -> str:
     """What to do about a write that failed with this message, if waiting will not help."""
     if MISSING_SERVICE.search(message) and not environment.provider.capabilities.containers:
         return (

@@ -8,8 +8,7 @@ import anyio
 import tenacity
 
 from devenv.concurrency import each
-from devenv.environment.environment import Environment
-from devenv.environment.job import Installed, Job
+from devenv.environment.live import Install, Installed, LiveEnvironment
 from devenv.environment.objects import inventory
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
@@ -25,7 +24,7 @@ from devenv.spec.environment import Component
 REPLICAS = "devenv.io/original-replicas"
 
 
-async def prepare(environment: Environment) -> None:
+async def prepare(environment: LiveEnvironment) -> None:
     """Before anything is installed: a route for each stand-in of the plan, and for no other."""
     planned = {
         c.name: c for c in environment.plan.components if c.process and c.process.stands_in_for
@@ -46,7 +45,7 @@ async def hand_back_all(workspace: Workspace, client: Client) -> None:
         await _hand_back(client, route)
 
 
-async def lay_route(environment: Environment, component: Component) -> Route:
+async def lay_route(environment: LiveEnvironment, component: Component) -> Route:
     process = component.process
     assert process and process.stands_in_for
     address = await environment.provider.host_address()
@@ -55,16 +54,16 @@ async def lay_route(environment: Environment, component: Component) -> Route:
     return route
 
 
-async def check(job: Job, installed: Installed) -> None:
+async def check(install: Install, installed: Installed) -> None:
     """A new Service or Deployment may show that earlier webhooks are a stand-in's."""
-    kinds = {tracked.kind for tracked in job.record.objects}
+    kinds = {tracked.kind for tracked in install.record.objects}
     if installed.changed and kinds & {SERVICES.kind, DEPLOYMENTS.kind}:
-        await redirect_webhooks(job)
+        await redirect_webhooks(install)
 
 
-async def redirect_webhooks(job: Job, process: str = "") -> list[str]:
+async def redirect_webhooks(install: Install, process: str = "") -> list[str]:
     """For all stand-ins. Returns the objects that have a webhook for this one to answer."""
-    workspace, client = job.environment.workspace, job.client
+    workspace, client = install.environment.workspace, install.client
     earlier = Route.all(workspace)
     facts = {}
     for name, route in earlier.items():
@@ -77,17 +76,17 @@ async def redirect_webhooks(job: Job, process: str = "") -> list[str]:
         routes[name].learn(facts[name])
     if not any(route.services for route in (*earlier.values(), *routes.values())):
         return []
-    job.crds.is_outdated = True
-    objects = await _point_webhooks(job.environment, list(routes.values()))
+    install.crds.is_outdated = True
+    objects = await _point_webhooks(install.environment, list(routes.values()))
     return [str(Ref.of(obj)) for obj in objects if process and routes[process].serves(obj)]
 
 
-async def displace(job: Job, deployment: Obj) -> None:
+async def displace(install: Install, deployment: Obj) -> None:
     """Scale a Deployment to nothing, and wait for its pods to go."""
-    name, namespace, client = name_of(deployment), namespace_of(deployment), job.client
+    name, namespace, client = name_of(deployment), namespace_of(deployment), install.client
     if replicas := deployment["spec"]["replicas"]:
         await _scale(client, deployment, 0, str(replicas))
-        job.note(f"scaled {Ref.of(deployment)} to 0, until this stand-in is removed")
+        install.note(f"scaled {Ref.of(deployment)} to 0, until this stand-in is removed")
 
     def is_running(pod: Obj) -> bool:
         owners = dig(pod, "metadata", "ownerReferences", default=[])
@@ -96,14 +95,14 @@ async def displace(job: Job, deployment: Obj) -> None:
 
     def are_gone(pods: dict[tuple[str, str], Obj]) -> bool:
         if remain := any(map(is_running, pods.values())):
-            job.working(f"waiting for the pods of {Ref.of(deployment)} to end")
+            install.working(f"waiting for the pods of {Ref.of(deployment)} to end")
         return not remain
 
     labels = label_query(dig(deployment, "spec", "selector", "matchLabels", default={}))
-    with anyio.move_on_after(job.timeout):
+    with anyio.move_on_after(install.timeout):
         return await wait_until(Mirror(client, PODS, namespace, labels=labels), are_gone)
     raise Failure(
-        f"{Ref.of(deployment)} still has pods after {job.timeout:g} s.",
+        f"{Ref.of(deployment)} still has pods after {install.timeout:g} s.",
         "Stop whatever scales it up again, or remove the finalizer that holds its pods.",
     )
 
@@ -126,7 +125,7 @@ async def _scale(client: Client, deployment: Obj, replicas: int, original: str |
     stop=tenacity.stop_after_attempt(10),
     reraise=True,
 )
-async def _point_webhooks(environment: Environment, routes: list[Route]) -> list[Obj]:
+async def _point_webhooks(environment: LiveEnvironment, routes: list[Route]) -> list[Obj]:
     client, endpoints = environment.client, endpoints_of(routes)
     objects = [obj for listed in await each(client.items, webhooks.RESOURCES) for obj in listed]
     if environment.provider.capabilities.shared:
@@ -137,7 +136,7 @@ async def _point_webhooks(environment: Environment, routes: list[Route]) -> list
     return objects
 
 
-def _accept(environment: Environment, before: Obj, after: Obj) -> None:
+def _accept(environment: LiveEnvironment, before: Obj, after: Obj) -> None:
     """Our own edit is no drift for the component that installed the object to undo."""
     key = inventory.track(after).key
     for record in environment.state.components.values():

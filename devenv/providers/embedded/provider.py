@@ -21,7 +21,7 @@ from devenv.providers.embedded import flags
 from devenv.providers.embedded.servers import BINARIES, SERVERS, START_SECONDS, Servers
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
 from devenv.providers.topology import Topology
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 
 class EmbeddedProvider(Provider):

@@ -56,7 +56,9 @@ class Servers:
 
     def watching(self, *names: str) -> AbstractAsyncContextManager[object]:
         """A block that fails at once, with the server's last lines, if one of these dies."""
-        return background(*(partial(self.workspace.server(name).vigil, Breakage) for name in names))
+        return background(
+            *(partial(self.workspace.server(name).fail_on_exit, Breakage) for name in names)
+        )
 
     async def seed_store(self) -> None:
         """Give a new cluster its store, making the template first if the cache has none."""

@@ -11,7 +11,7 @@ from devenv.host import commands, toolchain
 from devenv.host.folders import write_private
 from devenv.providers.base import Capabilities, Provider
 from devenv.providers.existing import kubeconfig
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 PROBE_SECONDS = 10
 

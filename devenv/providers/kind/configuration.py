@@ -9,7 +9,7 @@ from devenv.host.pins import satisfies
 from devenv.kube.objects import Obj
 from devenv.providers import kind_config
 from devenv.providers.topology import Node, Topology
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 # The images published with kind 0.31.0. A tag alone may be rebuilt for another release of kind.
 NODE_IMAGES = {

@@ -24,7 +24,7 @@ from devenv.providers.kind.cli import Kind
 from devenv.providers.kind.containers import Containers
 from devenv.providers.kind.creation import BOOTING, JOINING, Creation
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
-from devenv.spec.environment import Cluster
+from devenv.spec.cluster import Cluster
 
 READY_SECONDS = 180
 RECREATE = "`devenv up --recreate` replaces the cluster, and all that is in it."

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from devenv.environment.components.helm.cli import Helm
-from devenv.environment.objects.sources import SUFFIXES, Text
+from devenv.environment.sources import SUFFIXES, Text
 from devenv.errors import BadInput
 from devenv.host.digests import paths_below
 from devenv.spec.documents import read_file, shown

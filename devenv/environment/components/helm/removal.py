@@ -4,25 +4,25 @@ from devenv.environment.components import manifests
 from devenv.environment.components.helm.cli import lent
 from devenv.environment.components.helm.handover import MANAGER
 from devenv.environment.components.helm.release import Release
-from devenv.environment.environment import Environment
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.objects import inventory, pruning
 from devenv.environment.state import Record
 
 
-def is_own(environment: Environment, record: Record) -> bool:
+def is_own(environment: LiveEnvironment, record: Record) -> bool:
     """Whether the environment made the release and all of its objects, and so may remove it."""
     keys = {Release.parse(record.release).key, *_rendered(record)}
     return keys <= environment.state.created.keys()
 
 
-async def has_moved(environment: Environment, record: Record) -> bool:
+async def has_moved(environment: LiveEnvironment, record: Record) -> bool:
     """Whether another component now has any of its objects, which Helm would delete regardless."""
     others = (other for other in environment.state.components.values() if other is not record)
     theirs = {tracked.key for other in others for tracked in (*other.objects, *other.leftovers)}
     return not _rendered(record).isdisjoint(theirs | await manifests.declared_keys(environment))
 
 
-async def data_at_stake(environment: Environment, record: Record) -> str:
+async def data_at_stake(environment: LiveEnvironment, record: Record) -> str:
     """What uninstalling would destroy, in words. Empty if nothing."""
     release = Release.parse(record.release)
     namespaces = {tracked.namespace for tracked in (*record.objects, *record.leftovers)}
@@ -35,7 +35,7 @@ async def data_at_stake(environment: Environment, record: Record) -> str:
     return ""
 
 
-async def remove(environment: Environment, record: Record, *, with_objects: bool) -> None:
+async def remove(environment: LiveEnvironment, record: Record, *, with_objects: bool) -> None:
     release = Release.parse(record.release)
     if not with_objects:
         await release.forget(environment.client)

@@ -4,13 +4,13 @@ import re
 from collections.abc import Awaitable, Callable
 
 from devenv.concurrency import each
+from devenv.environment.apply import placed
 from devenv.environment.components.helm import handover, hooks, newlines
 from devenv.environment.components.helm.handover import MANAGER
 from devenv.environment.components.helm.release import Release
-from devenv.environment.job import Job
+from devenv.environment.live import Install
 from devenv.environment.objects import inventory, ownership
-from devenv.environment.objects.applying import placed
-from devenv.environment.objects.rewriting import Rewriter
+from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in.making_way import without_needless
 from devenv.environment.state import Tracked
 from devenv.errors import Failure
@@ -25,7 +25,7 @@ SEPARATOR = re.compile(rb"^---[ \t]*\r?\n", re.MULTILINE)
 class Review:
     def __init__(
         self,
-        job: Job,
+        install: Install,
         release: Release,
         rewriter: Rewriter,
         rehearse: Callable[[], Awaitable[bytes]],
@@ -35,7 +35,7 @@ class Review:
         self.rendered: list[Tracked] = []
         self.objects: list[Obj] = []  # as Helm applies them, hooks included
         self._drifted: set[str] = set()
-        self._job = job
+        self._install = install
         self._release = release
         self._rewriter = rewriter
         self._rehearse = rehearse
@@ -44,24 +44,24 @@ class Review:
 
     async def of(self, manifest: bytes) -> bytes:
         """Guard, record and rewrite the objects. Documents that need no change keep their text."""
-        job = self._job
+        install = self._install
         texts = SEPARATOR.split(manifest)
         documents = [await self._objects_in(text) for text in texts]
         objects = [obj for document in documents for obj in document]
-        objects = await without_needless(job, objects, self._release.namespace)
+        objects = await without_needless(install, objects, self._release.namespace)
         lasting = [obj for obj in objects if inventory.HOOK not in annotations_of(obj)]
         self.rendered = [inventory.track(obj, MANAGER) for obj in lasting]
-        live = await inventory.look_up(job, self.rendered)
-        ownership.guard(job, lasting, live)
-        inventory.expect(job, self.rendered, live)
+        live = await inventory.look_up(install, self.rendered)
+        ownership.guard(install, lasting, live)
+        inventory.expect(install, self.rendered, live)
         keys = {tracked.key for tracked in self.rendered}
-        await handover.let_go(job, self._release, keys)
-        await handover.take_in(job, self._release, [live[key] for key in keys & live.keys()])
-        if job.environment.provider.capabilities.shared:
+        await handover.let_go(install, self._release, keys)
+        await handover.take_in(install, self._release, [live[key] for key in keys & live.keys()])
+        if install.environment.provider.capabilities.shared:
             # Helm 3 shows a post-renderer no hooks.
             everything = [*(await self._rehearsed()).values()] if self._is_helm_3 else objects
-            await hooks.claim(job, everything)
-        left = {tracked.key: tracked.signature for tracked in job.record.objects}
+            await hooks.claim(install, everything)
+        left = {tracked.key: tracked.signature for tracked in install.record.objects}
         self._drifted = {
             key
             for key in keys & live.keys()
@@ -87,21 +87,23 @@ class Review:
             for obj in self.objects
             if "." in obj["apiVersion"] and inventory.track(obj).key in self._drifted
         ]
-        await each(lambda obj: self._job.client.apply(obj, MANAGER), drifted)
+        await each(lambda obj: self._install.client.apply(obj, MANAGER), drifted)
 
     async def confirm(self) -> None:
         """Once Helm has applied them."""
         if self._is_helm_3:
             await self._restore_custom_resources()
-        await hooks.forget_gone(self._job)
-        live = await inventory.look_up(self._job, self.rendered)
+        await hooks.forget_gone(self._install)
+        live = await inventory.look_up(self._install, self.rendered)
         for tracked in self.rendered:
-            inventory.confirm(self._job, tracked, live.get(tracked.key))
+            inventory.confirm(self._install, tracked, live.get(tracked.key))
 
     async def _objects_in(self, text: bytes) -> list[Obj]:
         objects = objects_in(text, f"what {self._release} renders")
         try:
-            return [await placed(self._job.client, obj, self._release.namespace) for obj in objects]
+            return [
+                await placed(self._install.client, obj, self._release.namespace) for obj in objects
+            ]
         except UnknownKind:
             return objects  # Helm is about to say so, or a hook to install it
 
@@ -109,7 +111,7 @@ class Review:
         try:
             plain = await self._rehearsed()
         except Failure:
-            self._job.note("a `|` block that ends a document may lose its final newline")
+            self._install.note("a `|` block that ends a document may lose its final newline")
             return objects
         return [newlines.restored(obj, plain.get(inventory.track(obj).key)) for obj in objects]
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import anyio
 
 from devenv.concurrency import background
-from devenv.environment.checks.crd_obstacles import (
+from devenv.environment.ready.crd_obstacles import (
     TERMINATING,
     UNDISCOVERED,
     UNREAD,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from devenv.environment import sources
 from devenv.environment.components.helm import chart
-from devenv.environment.objects import sources
 from devenv.errors import BadInput
 from devenv.events import Emit
 from devenv.host import toolchain

@@ -7,11 +7,10 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment import leftovers
-from devenv.environment.checks import crds, workloads
 from devenv.environment.components import image, manifests, process
 from devenv.environment.components.helm import installer as helm
-from devenv.environment.environment import Environment
-from devenv.environment.job import Installed, Job
+from devenv.environment.live import Install, Installed, LiveEnvironment
+from devenv.environment.ready import crds, workloads
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals, takeover
 from devenv.environment.state import Record
@@ -19,14 +18,14 @@ from devenv.errors import DevenvError
 from devenv.events import Finished
 from devenv.spec.environment import Component
 
-INSTALLERS: dict[str, Callable[[Job], Awaitable[Installed]]] = {
-    "manifests": manifests.install,
-    "helm": helm.install,
-    "image": image.install,
-    "process": process.install,
+INSTALLERS: dict[str, Callable[[Install], Awaitable[Installed]]] = {
+    "manifests": manifests.run,
+    "helm": helm.run,
+    "image": image.run,
+    "process": process.run,
 }
 # The post-apply stage, in order. A check raises to fail the component.
-CHECKS: list[Callable[[Job, Installed], Awaitable[None]]] = [
+CHECKS: list[Callable[[Install, Installed], Awaitable[None]]] = [
     takeover.check,
     crds.check,
     workloads.check,
@@ -34,7 +33,7 @@ CHECKS: list[Callable[[Job, Installed], Awaitable[None]]] = [
 
 
 async def install_all(
-    environment: Environment, skipping: Collection[str] = ()
+    environment: LiveEnvironment, skipping: Collection[str] = ()
 ) -> list[ComponentResult]:
     """Each component starts as soon as all that it needs are ready, or are among the skipped."""
     plan = environment.plan
@@ -52,7 +51,7 @@ async def install_all(
             environment.state.components.setdefault(name, Record(component.kind)).state = "blocked"
             environment.emit(Finished(name, "blocked", 0, results[name].notes[0]))
         else:
-            results[name] = await install(environment, component)
+            results[name] = await install_component(environment, component)
         finished[name].set()
         return results[name]
 
@@ -62,28 +61,28 @@ async def install_all(
     return ordered
 
 
-async def install(environment: Environment, component: Component) -> ComponentResult:
+async def install_component(environment: LiveEnvironment, component: Component) -> ComponentResult:
     """A failure is in the result, and is not raised."""
     began = time.monotonic()
     record = environment.state.components.setdefault(component.name, Record(component.kind))
     was_ready = record.state in ("ready", "unchanged")
     record.kind, record.state = component.kind, "interrupted"
-    job = Job(environment, component, record, result := ComponentResult(component.name))
+    install = Install(environment, component, record, result := ComponentResult(component.name))
     try:
-        installed = await INSTALLERS[component.kind](job)
+        installed = await INSTALLERS[component.kind](install)
         environment.installed.add(component.name)
         is_pruned = await leftovers.prune(environment, result)
         if result.crds.removed:
-            job.crds.is_outdated = True
+            install.crds.is_outdated = True
         for check in CHECKS:
-            await check(job, installed)
+            await check(install, installed)
         if was_ready and not (installed.changed or is_pruned):
             result.state = "unchanged"
     except DevenvError as error:
         error.cure = error.cure or refusals.cure(environment, error.message, component.name)
         result.state, result.error = "failed", error
     if environment.api_answers.is_set():
-        crds.report(job)
+        crds.report(install)
     record.state, result.seconds = result.state, time.monotonic() - began
     environment.save()
     environment.emit(Finished(component.name, result.state, result.seconds))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from devenv.environment.job import Job
+from devenv.environment.live import Install
 from devenv.environment.stand_in.making_way import StandIns
 from devenv.kube.objects import Obj, dig, image_name, labels_of, without
 
@@ -20,12 +20,12 @@ class Rewriter:
     stand_ins: StandIns
 
     @classmethod
-    def of(cls, job: Job) -> "Rewriter":
-        environment = job.environment
-        awaited = job.awaited
+    def of(cls, install: Install) -> "Rewriter":
+        environment = install.environment
+        awaited = install.awaited
         built = {c.image.name for c in environment.plan.components if c.image and c.name in awaited}
         images = {name: image for name, image in environment.images.items() if name in built}
-        return cls(job.component.labels, images, StandIns.planned(environment))
+        return cls(install.component.labels, images, StandIns.planned(environment))
 
     def rewrite(self, objects: list[Obj]) -> list[Obj]:
         """Objects that need no change come back as they are; the others are copies."""

@@ -10,12 +10,12 @@ import anyio
 
 from devenv.concurrency import background
 from devenv.environment import down, up
-from devenv.environment.environment import Environment
-from devenv.environment.installing import install_all
+from devenv.environment.install import install_all
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
-from devenv.environment.watching.changes import Changes, changes
-from devenv.environment.watching.inputs import Input, inputs_of
+from devenv.environment.watch.changes import Changes, changes
+from devenv.environment.watch.inputs import Input, inputs_of
 from devenv.errors import Breakage, DevenvError, Failure
 from devenv.events import Emit, Notice
 from devenv.host import locks
@@ -25,7 +25,7 @@ from devenv.spec.documents import shown
 from devenv.spec.ordering import ancestors, descendants
 
 WATCH = "watch"  # the subject of its events
-VIGIL_PAUSE_SECONDS = 0.2
+EXIT_PAUSE_SECONDS = 0.2
 
 
 class _Removed(Exception):
@@ -96,7 +96,7 @@ class _Session:
                 if self._due:
                     await self._redo(environment, report)
                 else:
-                    async with background(lambda: self._keep_vigil(environment)):
+                    async with background(lambda: self._monitor(environment)):
                         await self.next_change()
 
     async def next_change(self) -> set[str]:
@@ -122,7 +122,7 @@ class _Session:
         paths = {each.path for inputs in self._inputs.values() for each in inputs}
         await self._changes.follow({self._file, *paths})
 
-    async def _redo(self, environment: Environment, first: Report) -> None:
+    async def _redo(self, environment: LiveEnvironment, first: Report) -> None:
         began, workspace, plan = time.monotonic(), environment.workspace, environment.plan
         await self._follow(plan)
         async with locks.hold(workspace.folder, lambda: environment.emit(down.waiting_for_lock())):
@@ -155,24 +155,24 @@ class _Session:
                     self._listener.on_round(replace(first, components=results, seconds=seconds))
             environment.save()
 
-    async def _keep_vigil(self, environment: Environment) -> None:
+    async def _monitor(self, environment: LiveEnvironment) -> None:
         workspace = environment.workspace
         while workspace.kubeconfig.exists():
             if not locks.is_held(workspace.folder):  # else a command is stopping and starting them
                 self._tell_of_deaths(workspace)
-            await anyio.sleep(VIGIL_PAUSE_SECONDS)  # see `Daemon.vigil`
+            await anyio.sleep(EXIT_PAUSE_SECONDS)  # see `Daemon.fail_on_exit`
         raise _Removed
 
     def _tell_of_deaths(self, workspace: Workspace) -> None:
         for daemon in map(workspace.process, sorted(self._alive)):
             if daemon.folder.exists() and not daemon.is_running():
                 self._alive.remove(daemon.name)
-                self._listener.on_error(Failure(daemon.obituary()))
+                self._listener.on_error(Failure(daemon.exit_report()))
         for server in workspace.server_daemons():
             if not (self._is_file_due or server.is_running()):
                 self._is_file_due = True  # only a whole `up` resumes the cluster
                 cure = "The next change to a file resumes the cluster."
-                self._listener.on_error(Breakage(server.obituary(), cure))
+                self._listener.on_error(Breakage(server.exit_report(), cure))
 
 
 def _ready(results: list[ComponentResult]) -> set[str]:

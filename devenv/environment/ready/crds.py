@@ -1,18 +1,18 @@
 """The check that a component's CRDs work, and the report of what it did to them."""
 
-from devenv.environment.checks import crd_changes
-from devenv.environment.job import Installed, Job
+from devenv.environment.live import Install, Installed
+from devenv.environment.ready import crd_changes
 from devenv.kube.resources import CRDS
 
 
-async def check(job: Job, installed: Installed) -> None:
-    held = [tracked.name for tracked in job.record.objects if tracked.kind == CRDS.kind]
-    await job.crds.wait([*held, *job.component.crd_wait.crds], installed.brought)
+async def check(install: Install, installed: Installed) -> None:
+    held = [tracked.name for tracked in install.record.objects if tracked.kind == CRDS.kind]
+    await install.crds.wait([*held, *install.component.crd_wait.crds], installed.brought)
 
 
-def report(job: Job) -> None:
+def report(install: Install) -> None:
     """Only the CRDs that the component waited for are charged to it."""
-    wait, crds = job.crds, job.result.crds
+    wait, crds = install.crds, install.result.crds
     if wait.before is not None:
         for name in sorted(wait.charged & wait.latest.keys()):
             before, after = wait.before.get(name), wait.latest[name]
@@ -25,8 +25,8 @@ def report(job: Job) -> None:
     crds.unverified = sorted(unverified)
     for name, why in unverified.items():
         crds.details.setdefault(name, []).append(why)
-    if job.result.error is None and (unverified or wait.trouble):
-        job.result.state = "unverified"
+    if install.result.error is None and (unverified or wait.trouble):
+        install.result.state = "unverified"
         notes = [f"CRD {name} {why}" for name, why in wait.unverified.items()]
         for note in notes or [wait.trouble]:
-            job.note(note)
+            install.note(note)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from devenv.environment.components.helm import chart
-from devenv.environment.objects.sources import KUSTOMIZATIONS, SUFFIXES
+from devenv.environment.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError
 from devenv.host.digests import paths_below
 from devenv.host.source_files import is_litter, source_files

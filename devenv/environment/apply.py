@@ -7,7 +7,7 @@ from collections.abc import Callable
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.job import Job
+from devenv.environment.live import Install
 from devenv.environment.objects import inventory, ownership
 from devenv.environment.objects.retrying import patiently
 from devenv.environment.objects.staging import defined_kinds, stage
@@ -38,16 +38,16 @@ async def placed(client: Client, obj: Obj, default_namespace: str) -> Obj:
 
 
 class Applier:
-    def __init__(self, job: Job, default_namespace: str) -> None:
+    def __init__(self, install: Install, default_namespace: str) -> None:
         self.applied: list[Tracked] = []
         self.changed = False
-        self._job = job
+        self._install = install
         self._namespace = default_namespace
-        self._previous = {tracked.key: tracked for tracked in job.record.objects}
+        self._previous = {tracked.key: tracked for tracked in install.record.objects}
 
     async def apply(self, objects: list[Obj], rewrite: Rewrite) -> None:
         """Custom resources go last, once their CRDs can serve them."""
-        job, own_crds = self._job, defined_kinds(objects)
+        install, own_crds = self._install, defined_kinds(objects)
         served: list[Obj] = []
         of_own_crds: list[Obj] = []
         of_later_crds: list[Obj] = []
@@ -62,30 +62,30 @@ class Applier:
         # In this order, because a custom resource may be what makes a controller add a CRD.
         for crds, waiting in (
             (own_crds.values(), of_own_crds),
-            (job.component.crd_wait.crds, of_later_crds),
+            (install.component.crd_wait.crds, of_later_crds),
         ):
             if waiting:
-                await job.crds.wait(crds)
+                await install.crds.wait(crds)
                 await self._apply_served(waiting, rewrite)
 
     async def _is_served(self, api_version: str, kind: str) -> bool:
         try:
-            return bool(await self._job.client.resource(api_version, kind))
+            return bool(await self._install.client.resource(api_version, kind))
         except UnknownKind:
             return False
 
     async def _apply_served(self, objects: list[Obj], rewrite: Rewrite) -> None:
-        job = self._job
+        install = self._install
         objects = rewrite([await self._placed(obj) for obj in objects])
         by_key = {}
         for obj in objects:
-            tracked = inventory.track(obj, job.manager)
+            tracked = inventory.track(obj, install.manager)
             if tracked.key in by_key:
-                job.note(f"{tracked} is defined twice; the last one is used")
+                install.note(f"{tracked} is defined twice; the last one is used")
             by_key[tracked.key] = (tracked, obj)
-        live = await inventory.look_up(job, (tracked for tracked, _ in by_key.values()))
-        ownership.guard(job, (obj for obj in objects if not _is_bare(obj)), live)
-        inventory.expect(job, [tracked for tracked, _ in by_key.values()], live)
+        live = await inventory.look_up(install, (tracked for tracked, _ in by_key.values()))
+        ownership.guard(install, (obj for obj in objects if not _is_bare(obj)), live)
+        inventory.expect(install, [tracked for tracked, _ in by_key.values()], live)
         ordered = sorted(by_key.values(), key=lambda pair: stage(pair[0].kind))
         for _, pairs in itertools.groupby(ordered, key=lambda pair: stage(pair[0].kind)):
             await each(lambda pair: self._write(*pair, live.get(pair[0].key)), pairs)
@@ -93,7 +93,7 @@ class Applier:
 
     async def _placed(self, obj: Obj) -> Obj:
         try:
-            return await placed(self._job.client, obj, self._namespace)
+            return await placed(self._install.client, obj, self._namespace)
         except UnknownKind as error:
             error.message = f"{inventory.track(obj)}: {error.message}"
             error.cure = error.cure or (
@@ -103,44 +103,44 @@ class Applier:
             raise
 
     async def _write(self, tracked: Tracked, obj: Obj, live: Obj | None) -> None:
-        job, previous = self._job, self._previous.get(tracked.key)
+        install, previous = self._install, self._previous.get(tracked.key)
         tracked.digest = digest(obj)
         if live and is_terminating(live):
             if not await self._outlast(tracked, live):
                 return
-            job.environment.state.created[tracked.key], live = "", None
+            install.environment.state.created[tracked.key], live = "", None
         is_as_left = previous and (previous.digest, previous.signature) == (
             tracked.digest,
-            inventory.signature(live, job.manager),
+            inventory.signature(live, install.manager),
         )
         if live and (is_as_left or (_is_bare(obj) and not previous)):
-            inventory.confirm(job, tracked, live)
+            inventory.confirm(install, tracked, live)
             return
         if obj["kind"] == CRDS.kind:
-            job.crds.is_outdated = True
+            install.crds.is_outdated = True
         try:
             stored = await patiently(
-                lambda: write(job, obj, live),
-                job.timeout,
-                lambda reason: job.working(f"retrying {tracked}: {reason}"),
+                lambda: write(install, obj, live),
+                install.timeout,
+                lambda reason: install.working(f"retrying {tracked}: {reason}"),
                 is_hopeless=lambda reason: refusals.cure(
-                    job.environment, reason, job.component.name
+                    install.environment, reason, install.component.name
                 ),
             )
         except ApiError as error:
             message = Redactor([obj]).text(error.message)  # servers and webhooks quote values
             raise Failure(f"{tracked}: {message}", _cure(error) if live else "") from None
-        inventory.confirm(job, tracked, stored)
+        inventory.confirm(install, tracked, stored)
         self.changed |= _version(stored) != _version(live)
 
     async def _outlast(self, tracked: Tracked, live: Obj) -> bool:
         """Wait for an object that is being deleted to go, since applying would not save it."""
-        job, is_crd = self._job, tracked.kind == CRDS.kind
-        job.working(f"waiting for {tracked} to finish being deleted")
-        job.crds.is_outdated |= is_crd
-        resource = await job.client.resource_of(live)
-        with anyio.move_on_after(CRD_DELETION_SECONDS if is_crd else job.timeout):
-            await wait_gone(job.client, resource, tracked.name, tracked.namespace)
+        install, is_crd = self._install, tracked.kind == CRDS.kind
+        install.working(f"waiting for {tracked} to finish being deleted")
+        install.crds.is_outdated |= is_crd
+        resource = await install.client.resource_of(live)
+        with anyio.move_on_after(CRD_DELETION_SECONDS if is_crd else install.timeout):
+            await wait_gone(install.client, resource, tracked.name, tracked.namespace)
             return True
         if not is_crd:
             finalizers = ", ".join(dig(live, "metadata", "finalizers", default=["its contents"]))

@@ -1,0 +1,56 @@
+"""The `cluster` of an environment file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
+from devenv.spec.fields import (
+    AnyCase,
+    Labels,
+    LocalPath,
+    Model,
+    OneOrMore,
+    Text,
+    Version,
+    matching,
+)
+
+OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
+
+ProviderName = Annotated[Literal["kind", "embedded", "existing"], AnyCase]
+TAINT = r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)"
+Taint = Annotated[str, matching(TAINT, "KEY[=VALUE]:EFFECT, such as example.io/new=yes:NoSchedule")]
+
+
+class NodeGroup(Model):
+    role: Annotated[Literal["control-plane", "worker"], AnyCase] = "worker"
+    count: Annotated[int, Field(ge=0, le=5000)] = 1
+    labels: Labels = Field(default_factory=dict)
+    taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
+
+
+def _recent(version: str) -> str:
+    if tuple(map(int, version.split("."))) < OLDEST_KUBERNETES:
+        raise ValueError(f"Kubernetes {version} is too old; use 1.30 or later")
+    return version
+
+
+class Cluster(Model):
+    provider: ProviderName = "kind"
+    kubernetes_version: Annotated[Version, AfterValidator(_recent)] = DEFAULT_KUBERNETES
+    helm_version: Version = DEFAULT_HELM
+    nodes: list[NodeGroup] | None = None
+    kind_config: LocalPath | None = None
+    node_image: str | None = None
+    context: Text | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.nodes is not None and self.kind_config:
+            raise ValueError("give either nodes or kindConfig; a kind file lists its own nodes")
+        if self.nodes is not None and not any(
+            group.role == "control-plane" and group.count for group in self.nodes
+        ):
+            raise ValueError("nodes needs an entry with `role: control-plane`")
+        return self
