@@ -19,6 +19,10 @@ class Failure(DevenvError):
     """An install, a wait or a check did not succeed on a working cluster."""
 
 
+class Timeout(Failure):
+    """A wait ran out. Nothing refused anything."""
+
+
 class BadInput(DevenvError):
     """A command line or a file is wrong."""
 
