@@ -107,5 +107,5 @@ def fetch_tools():
         binary: anyio.run(
             toolchain.find, binary, versions.get(binary, pins.DEFAULT_KUBERNETES), ignore
         )
-        for binary in pins.PACKAGE_OF.keys() - {"kind"}
+        for binary in pins.PACKAGE_OF.keys() - {"bwrap", "kind"}
     }

@@ -7,6 +7,7 @@ DEFAULT_KUBERNETES = "1.34"
 DEFAULT_HELM = "4"
 
 PACKAGE_OF = {
+    "bwrap": "bubblewrap",
     "etcd": "etcd",
     "helm": "kubernetes-helm",
     "kind": "kubernetes-kind",
@@ -18,6 +19,8 @@ PACKAGE_OF = {
 
 # Packages and platforms for which conda-forge has no build in any version.
 UNBUILT = {
+    ("bubblewrap", "osx-64"),
+    ("bubblewrap", "osx-arm64"),
     ("etcd", "linux-aarch64"),
     ("etcd", "osx-arm64"),
     ("kubernetes-server", "linux-aarch64"),
@@ -47,6 +50,11 @@ class Build(NamedTuple):
 # Other platforms get these versions too, checked against the hashes in the channel's index.
 PINNED_PLATFORM = "linux-64"
 PINS = [
+    Build(
+        "bubblewrap-0.11.1-h008f793_0.conda",
+        51188,
+        "63cba44b69dc6c5685d393b9a9354c775519f9dc5cbf3429e1c5a31350479133",
+    ),
     Build(
         "etcd-3.4.16-ha8f183a_0.tar.bz2",
         23939076,

@@ -3,12 +3,13 @@
 import json
 import os
 import platform
+import re
 import shutil
 from pathlib import Path
 
 from devenv.errors import Breakage
 from devenv.events import Emit
-from devenv.host import folders, locks
+from devenv.host import commands, folders, locks
 from devenv.host.pins import PACKAGE_OF, PINS, UNBUILT, satisfies
 
 
@@ -49,6 +50,14 @@ def find_local(binary: str, version: str) -> Path | None:
     wanted = _pinned(package, version)
     cached = [*_tools().glob(f"{package}-{wanted}"), *_tools().glob(f"{package}-{wanted}.*")]
     return next((f / "bin" / binary for f in sorted(cached) if _is_whole(f, binary)), None)
+
+
+async def version_of(etcd: Path) -> tuple[int, ...]:
+    """As an etcd itself tells it, such as (3, 5, 16)."""
+    told = await commands.output([etcd, "--version"], error=Breakage)
+    if not (number := re.search(r"\d+\.\d+\.\d+", told)):
+        raise Breakage(f"{etcd} does not tell its version.")
+    return tuple(map(int, number[0].split(".")))
 
 
 def this_platform() -> str:
