@@ -14,7 +14,7 @@ from devenv.spec.cluster import Cluster
 from devenv.spec.documents import Document, Location
 from devenv.spec.environment import Component, CrdWait, EnvironmentBody, EnvironmentFile
 from devenv.spec.problems import Problems, suggestion
-from devenv.spec.variables import Variables
+from devenv.spec.variables import POD_ARGS, Variables
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,7 @@ class Blueprint:
         given = {
             "cluster": cluster_name,
             "python": sys.executable,
+            "pod.args": POD_ARGS,
             **{f"image.{name}": f"${{image.{name}}}" for name in images},
         }
         variables = Variables(given, port)

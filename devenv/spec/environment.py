@@ -21,6 +21,7 @@ from devenv.spec.fields import (
     Timeout,
     matching,
 )
+from devenv.spec.variables import POD_ARGS
 
 Policy = Annotated[Literal["strict", "best-effort"], AnyCase]
 Namespace = Annotated[str, matching(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", "a namespace's name")]
@@ -81,15 +82,38 @@ def _spliced(words: Any) -> Any:
     return [word for item in words for word in (item if isinstance(item, list) else [item])]
 
 
+Command = Annotated[list[Text], Field(min_length=1), BeforeValidator(_spliced)]
+
+
 class Process(Model):
-    command: Annotated[list[Text], Field(min_length=1), BeforeValidator(_spliced)]
+    command: Command
+    working_dir: LocalPath = Field(Path(), validate_default=True)
+    build: Command | None = None
     env: dict[str, Text] = Field(default_factory=dict)
     stands_in_for: (
         Annotated[str, matching(r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/DEPLOYMENT")] | None
     ) = None
     webhook_port: Port | None = None
     ready: Ready | None = None
+    network: Literal["host", "private"] = "host"
     watch: Paths = Field(default_factory=list)
+    ignore: Names = Field(default_factory=list)
+
+    @property
+    def takes_pod_args(self) -> bool:
+        return POD_ARGS in self.command
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        others = [word for word in self.command[1:] if word != POD_ARGS]
+        others += [self.command[0], *(self.build or []), *self.env.values()]
+        if any(POD_ARGS in word for word in others):
+            raise ValueError(f"{POD_ARGS} is several words: it stands alone, after the program")
+        if self.takes_pod_args and not self.stands_in_for:
+            raise ValueError(f"{POD_ARGS} needs standsInFor, which says whose pod it is")
+        if self.network == "private" and not self.stands_in_for:
+            raise ValueError("network: private needs standsInFor")
+        return self
 
 
 class Component(Model):
@@ -109,6 +133,7 @@ class Component(Model):
     wait: bool = True
     timeout: Timeout | None = None
     adopt: bool = False
+    unserved: Literal["warn", "skip"] = "warn"
 
     @property
     def kind(self) -> str:
@@ -122,6 +147,8 @@ class Component(Model):
             raise ValueError("kustomizeFlags goes with manifests")
         if self.labels and self.kind in ("image", "process"):
             raise ValueError("labels go with manifests or helm")
+        if self.unserved == "skip" and self.kind in ("image", "process"):
+            raise ValueError("unserved goes with manifests or helm")
         return self
 
 

@@ -12,6 +12,7 @@ from devenv.spec.documents import MAX_ALIASED_BYTES, Location, parse_own
 from devenv.spec.scalars import Unquoted, as_typed, typed
 
 REFERENCE = re.compile(r"\$(\$)?\{([^{}]*)\}")
+POD_ARGS = "${pod.args}"  # reading a file leaves it in place: only the cluster knows the pod
 Complain = Callable[[Location, str], None]
 
 
