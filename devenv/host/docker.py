@@ -28,3 +28,9 @@ async def call(request: Callable[["DockerClient"], T]) -> T:
             raise Breakage(f"docker failed: {(error.stderr or str(error)).strip()}") from error
 
     return await anyio.to_thread.run_sync(blocking)
+
+
+def untag(reference: str, client: "DockerClient") -> None:
+    """The image goes too if this was its last tag."""
+    if client.image.exists(reference):
+        client.image.remove(reference)

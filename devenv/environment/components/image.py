@@ -1,10 +1,10 @@
 """The `image` component: built with Docker, tagged by its content, and loaded into the nodes."""
 
 import secrets
-from contextlib import suppress
 
+from devenv.environment import built_images
 from devenv.environment.live import Install, Installed
-from devenv.errors import BadInput, Breakage, Failure
+from devenv.errors import BadInput, Failure
 from devenv.host import commands, docker
 from devenv.spec.documents import shown
 from devenv.spec.environment import Image
@@ -27,8 +27,7 @@ async def run(install: Install) -> Installed:
     is_loaded = await provider.load_image(reference)
     install.record.image = reference
     if previous not in ("", reference):
-        with suppress(Breakage):  # it is gone already, or a container uses it
-            await docker.call(lambda client: client.image.remove(previous))
+        await built_images.release(install.environment.workspace, previous)
     await install.environment.api_answers.wait()  # the checks that follow need it
     return Installed(changed=is_loaded or reference != previous)
 
@@ -40,7 +39,8 @@ async def _build(install: Install, image: Image) -> str:
         raise BadInput(f"there is no folder {shown(image.context)}.", "Correct image.context.")
     if not dockerfile.is_file():
         raise BadInput(f"there is no file {shown(dockerfile)}.", "Correct image.dockerfile.")
-    draft = f"{image.name}:devenv-draft-{secrets.token_hex(4)}"
+    workspace = install.environment.workspace
+    draft = built_images.claim(workspace, image.name, f"draft-{secrets.token_hex(4)}")
     # `docker build` is buildx where that is installed, and the legacy builder elsewhere.
     command = [
         *("docker", "build", f"--file={dockerfile}", f"--tag={draft}", "--force-rm"),
@@ -50,14 +50,12 @@ async def _build(install: Install, image: Image) -> str:
     ]
     # An attestation holds the time, so it would give each build a new id.
     settings = {"BUILDX_NO_DEFAULT_ATTESTATIONS": "1", "BUILDKIT_PROGRESS": "plain"}
-    built = await commands.run(
-        command, environ=install.environment.workspace.task_environ() | settings
-    )
+    built = await commands.run(command, environ=workspace.task_environ() | settings)
     if built.code:
         lines = [line for line in (built.stdout + built.stderr).splitlines() if line.strip()]
         raise Failure("\n".join([f"docker could not build {image.name}:", *lines[-LAST_LINES:]]))
     image_id = await docker.call(lambda client: client.image.inspect(draft).id)
-    reference = f"{image.name}:devenv-{image_id.removeprefix('sha256:')[:16]}"
+    reference = built_images.claim(workspace, image.name, image_id.removeprefix("sha256:")[:16])
     await docker.call(lambda client: client.image.tag(draft, reference))
-    await docker.call(lambda client: client.image.remove(draft))
+    await built_images.release(workspace, draft)
     return reference
