@@ -122,6 +122,12 @@ def test_watches_that_controllers_use(cluster, query):
     assert [json.loads(line)["type"] for line in events.splitlines()][:4] == ["ADDED"] * 4
 
 
+def test_aggregated_apis_are_told_how_to_know_the_api_server(cluster):
+    data = cluster.get("-nkube-system", "configmap", "extension-apiserver-authentication")["data"]
+    assert data["requestheader-allowed-names"] == '["front-proxy-client"]'
+    assert data["requestheader-client-ca-file"] != data["client-ca-file"]
+
+
 def test_rbac_is_on(cluster):
     assert cluster.kubectl("auth", "can-i", "list", "pods", "--as=someone", code=1) == "no\n"
 

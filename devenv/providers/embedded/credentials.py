@@ -3,6 +3,7 @@
 import base64
 import json
 from pathlib import Path
+from typing import Any
 
 from devenv.host import certificates
 from devenv.host.folders import write_private
@@ -14,7 +15,15 @@ SERVER_NAMES = (
     "kubernetes.default",
     "kubernetes.default.svc",
 )
-HOLDERS = ("ca", "server", "admin")
+FRONT_PROXY = "front-proxy-client"  # the API server, when it passes a request to an aggregated API
+# Each authority, and whom it issues certificates to, by the names of their files.
+HOLDERS: dict[str, dict[str, dict[str, Any]]] = {
+    "ca": {
+        "server": {"name": "kube-apiserver", "hosts": SERVER_NAMES},
+        "admin": {"name": "devenv-admin", "group": "system:masters"},
+    },
+    "front-proxy-ca": {FRONT_PROXY: {"name": FRONT_PROXY}},
+}
 
 
 def ensure(pki: Path) -> None:
@@ -22,18 +31,15 @@ def ensure(pki: Path) -> None:
     # It is not among the certificates, so tokens stay valid when those are replaced.
     if not _is_key(pki / "service-accounts.key"):
         write_private(pki / "service-accounts.key", certificates.new_key())
-    if all(_is_current(pki / f"{name}.crt") and _is_key(pki / f"{name}.key") for name in HOLDERS):
-        return
-    (pki / "admin.crt").unlink(missing_ok=True)  # written last, it marks the set as whole
-    authority = certificates.Authority("devenv")
-    pairs = (
-        authority.pair,
-        authority.issue("kube-apiserver", hosts=SERVER_NAMES),
-        authority.issue("devenv-admin", group="system:masters"),
-    )
-    for name, pair in zip(HOLDERS, pairs, strict=True):
-        write_private(pki / f"{name}.key", pair.key)
-        write_private(pki / f"{name}.crt", pair.certificate)
+    for issuer, holders in HOLDERS.items():
+        if all(_is_whole(pki, file) for file in (issuer, *holders)):
+            continue
+        for file in holders:
+            (pki / f"{file}.crt").unlink(missing_ok=True)
+        authority = certificates.Authority(f"devenv-{issuer}")
+        _write(pki, issuer, authority.pair)
+        for file, subject in holders.items():
+            _write(pki, file, authority.issue(**subject))
 
 
 def kubeconfig(pki: Path, name: str, port: int) -> str:
@@ -56,8 +62,15 @@ def kubeconfig(pki: Path, name: str, port: int) -> str:
     return json.dumps(config, indent=2)
 
 
-def _is_current(file: Path) -> bool:
-    return file.exists() and certificates.is_current(file.read_bytes())
+def _write(pki: Path, file: str, pair: certificates.KeyPair) -> None:
+    write_private(pki / f"{file}.key", pair.key)
+    write_private(pki / f"{file}.crt", pair.certificate)
+
+
+def _is_whole(pki: Path, file: str) -> bool:
+    certificate = pki / f"{file}.crt"
+    is_current = certificate.exists() and certificates.is_current(certificate.read_bytes())
+    return is_current and _is_key(pki / f"{file}.key")
 
 
 def _is_key(file: Path) -> bool:

@@ -74,8 +74,18 @@ def api_server(port: int) -> list[str]:
 
 def api_server_of(topology: Topology) -> list[str]:
     """What one environment adds to `api_server`, and a store template must be free of."""
-    runtime_config = _pairs("--runtime-config", topology.runtime_config)
-    return ["--client-ca-file=pki/ca.crt", *runtime_config, *_feature_gates(topology)]
+    return [
+        "--client-ca-file=pki/ca.crt",
+        "--requestheader-client-ca-file=pki/front-proxy-ca.crt",
+        "--requestheader-allowed-names=front-proxy-client",
+        "--requestheader-username-headers=X-Remote-User",
+        "--requestheader-group-headers=X-Remote-Group",
+        "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+        "--proxy-client-cert-file=pki/front-proxy-client.crt",
+        "--proxy-client-key-file=pki/front-proxy-client.key",
+        *_pairs("--runtime-config", topology.runtime_config),
+        *_feature_gates(topology),
+    ]
 
 
 def controller_manager(kubeconfig: Path, topology: Topology) -> list[str]:

@@ -4,3 +4,5 @@
 NODES_FILE = "nodes.json"
 EGRESS_SOCKET = "egress.sock"
 NODE_GRACE_SECONDS = 300
+API_SOCKET = "kubelet.sock"  # what every node serves on API_PORT: logs and exec
+API_PORT = 10250
