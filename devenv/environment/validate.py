@@ -12,7 +12,10 @@ from devenv.errors import BadInput
 from devenv.events import Emit
 from devenv.host import toolchain
 from devenv.host.pins import DEFAULT_KUBERNETES
+from devenv.host.workspace import Workspace
+from devenv.kube.objects import Obj
 from devenv.providers import kind_config
+from devenv.providers.registry import provider_class
 from devenv.spec import documents, scenario
 from devenv.spec.blueprint import Blueprint, Overrides
 from devenv.spec.documents import Document, Location, shown
@@ -52,7 +55,7 @@ class _Check:
         self._finding = finding
         self._overrides = overrides
         self._emit = emit
-        self._read: set[Path] = set()  # variants and components often share their files
+        self._read: dict[Path, list[Obj] | None] = {}  # variants and components share their files
 
     async def run(self, path: Path) -> None:
         with self._noting():
@@ -63,8 +66,8 @@ class _Check:
                     await self._scenario(variant)
             elif path.is_dir() or path.name in sources.KUSTOMIZATIONS:
                 await self._manifests([str(path)], Path.cwd())
-            else:
-                await self._objects(path)
+            elif not await self._objects(path):
+                raise _no_object([path])
 
     @contextmanager
     def _noting(self, document: Document | None = None, at: Location = ()) -> Iterator[None]:
@@ -82,6 +85,10 @@ class _Check:
         if plan.cluster.kind_config:
             with self._noting(document, (*blueprint.at, "cluster", "kindConfig")):
                 kind_config.read(plan.cluster.kind_config)
+        if plan.cluster.provider != "existing":  # whose kubeconfig belongs to the machine
+            provider = provider_class(plan.cluster.provider)(Workspace.named("preview"), self._emit)
+            with self._noting(document, (*blueprint.at, "cluster", "kindConfig")):
+                provider.definition(plan.cluster)
         for index, component in enumerate(plan.declared):
             await self._component(component, document, (*blueprint.at, "components", index))
 
@@ -113,19 +120,30 @@ class _Check:
 
     async def _manifests(self, named: list[Any], folder: Path, exclude: Sequence[str] = ()) -> None:
         """URLs are not fetched."""
-        for source in sources.expand(named, folder, exclude):
+        expanded = sources.expand(named, folder, exclude)
+        for source in expanded:
             if isinstance(source, dict):
                 await self._objects(source)  # an error here needs the place of the component
             elif isinstance(source, Path) and source not in self._read:
-                self._read.add(source)
+                self._read[source] = None
                 with self._noting():
-                    await self._objects(source)
+                    self._read[source] = await self._objects(source)
+        if expanded and all(isinstance(s, Path) and self._read[s] == [] for s in expanded):
+            raise _no_object(expanded)
 
-    async def _objects(self, source: Any) -> None:
+    async def _objects(self, source: Any) -> list[Obj]:
         origin, content = await sources.load(
             source, lambda: toolchain.find("kubectl", DEFAULT_KUBERNETES, self._emit)
         )
-        self._finding.objects += len(objects_in(content, origin, self._finding.warnings.append))
+        objects = objects_in(content, origin, self._finding.warnings.append)
+        self._finding.objects += len(objects)
+        return objects
+
+
+def _no_object(paths: Sequence[Path]) -> BadInput:
+    return BadInput(
+        f"there is no object in {', '.join(map(shown, paths))}.", "Restore the content."
+    )
 
 
 def _parse(file: Path) -> None:

@@ -66,6 +66,24 @@ def test_validate_takes_manifests_and_kustomizations(project):
     assert "cannot read absent.yaml" in project.run("validate", "absent.yaml", code=2).stderr
 
 
+@pytest.mark.parametrize(
+    "text", ["", "# a comment\n---\n", "{apiVersion: v1, kind: List, items: []}"]
+)
+def test_a_file_with_no_object_is_not_valid(project, text):
+    project.write("empty.yaml", text)
+    project.environment({"name": "a", "manifests": "empty.yaml"})
+    for finding in project.json("validate", "empty.yaml", "devenv.yaml", code=2)["files"]:
+        assert "there is no object in empty.yaml" in finding["errors"][0]
+
+
+def test_validate_refuses_a_kind_file_that_the_provider_would(project):
+    kind = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster"}
+    project.write("kind.yaml", kind | {"networking": {"ipFamily": "dual"}})
+    project.environment(cluster={"provider": "embedded", "kindConfig": "kind.yaml"})
+    assert "cannot honour" in project.run("validate", code=2).stderr
+    project.run("validate", "--provider", "kind")
+
+
 def test_the_bundled_files_are_valid_and_every_example_fits_the_schema(project):
     project.run("validate", ROOT)  # those under examples/ await their `devenv init`
     schema = json.loads(project.run("schema").stdout)
