@@ -1,6 +1,7 @@
 """All that the rest of devenv knows of a provider."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +12,7 @@ from devenv.errors import BadInput
 from devenv.events import Emit
 from devenv.host.workspace import Workspace
 from devenv.spec.cluster import Cluster
+from devenv.spec.simulation import Rule
 
 CLUSTER = "cluster"  # the subject of a provider's events
 
@@ -20,6 +22,8 @@ class Capabilities:
     containers: bool  # pods really run
     shared: bool  # others use the cluster, and it outlives the environment
     starts_fast: bool = False  # a new cluster is cheaper than a clean-up
+    simulates: bool = False  # pods can be scripted
+    stops_nodes: bool = False
 
 
 class HostAddress(NamedTuple):
@@ -70,3 +74,19 @@ class Provider(ABC):
     async def load_image(self, reference: str) -> bool:
         """Make a local Docker image available to the nodes. False if it already was."""
         raise BadInput(f"the {self.name} provider cannot load images.")
+
+    async def simulate(self, rules: Sequence[Rule]) -> None:
+        """Add rules, for the pods that exist too. Returns once their statuses show it."""
+        raise BadInput(f"the {self.name} provider cannot simulate pods.")
+
+    async def clear_simulation(self) -> None:
+        """Drop the rules that were added. Those of the environment file stay."""
+        return
+
+    async def stop_node(self, name: str) -> None:
+        """As if it lost power. Returns once the Node is no longer Ready."""
+        raise BadInput(f"the {self.name} provider cannot stop nodes.")
+
+    async def start_node(self, name: str) -> None:
+        """Returns once the Node is Ready."""
+        raise BadInput(f"the {self.name} provider cannot start nodes.")
