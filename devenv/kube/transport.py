@@ -3,9 +3,9 @@
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode
 
 import aiohttp
@@ -44,6 +44,11 @@ class Transport:
     _kubeconfig: Path | None
     _login: credentials.Credentials
     _on_warning: Callable[[str], None]
+    _headers: tuple[tuple[str, str], ...] = ()
+
+    def with_headers(self, *headers: tuple[str, str]) -> Self:
+        """One that shares these connections, and adds headers to each request."""
+        return replace(self, _headers=(*self._headers, *headers))
 
     @asynccontextmanager
     async def open(
@@ -89,7 +94,7 @@ class Transport:
         return await self._session.request(
             method,
             login.server + path,
-            headers=[*headers.items(), *login.headers],
+            headers=[*headers.items(), *self._headers, *login.headers],
             data=data,
             ssl=login.tls,
             server_hostname=login.server_name,
