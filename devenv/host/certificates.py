@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -35,7 +35,14 @@ def new_key() -> bytes:
 
 
 class Authority:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, stored: KeyPair | None = None) -> None:
+        """A new one, or else the one whose `pair` was stored."""
+        if stored:
+            key = serialization.load_pem_private_key(stored.key, None)
+            self._key = cast(ec.EllipticCurvePrivateKey, key)
+            self._name = x509.load_pem_x509_certificate(stored.certificate).subject
+            self.pair = stored
+            return
         self._key = _generate()
         self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
