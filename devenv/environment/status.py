@@ -7,6 +7,7 @@ from typing import Any
 
 from devenv.environment.ready import rollout
 from devenv.environment.state import KEPT, Record, State, Tracked
+from devenv.host import frozen
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import name_of
@@ -58,6 +59,7 @@ def status(workspace: Workspace) -> Status:
     readiness = _Query(workspace, "/readyz")
     paths = {_list_path(w) for record in state.components.values() for w in _workloads(record)}
     workloads = {path: _Query(workspace, path) for path in paths}
+    suspended = {daemon.name for daemon in frozen.daemons_in(workspace.folder)}
     servers = map(_of_daemon, workspace.server_daemons())
     is_ready, answer = readiness.answer()
     api = Health("api", "ready") if is_ready else Health("api", "failed", answer)
@@ -67,7 +69,10 @@ def status(workspace: Workspace) -> Status:
         _of_component(workspace, name, record, items if is_ready else None)
         for name, record in state.components.items()
     ]
-    return Status(workspace, state, [api, *servers], components)
+    cluster = [api, *servers]
+    for health in (each for each in (*cluster, *components) if each.name in suspended):
+        health.state, health.detail = "failed", "is suspended, as by SIGSTOP"
+    return Status(workspace, state, cluster, components)
 
 
 class _Query:

@@ -42,6 +42,7 @@ class Daemon:
         (self.folder / "exit").unlink(missing_ok=True)
         self.log.touch()
         offset = self.log.stat().st_size
+        (self.folder / "began").write_text(f"{self.log.stat().st_ino} {offset}")
         keeper = [sys.executable, "-I", "-S", KEEPER, self.log, self.folder / "exit"]
         lock = os.open(self.folder, os.O_RDONLY)
         try:
@@ -91,8 +92,16 @@ class Daemon:
         log = self.log.read_bytes() if self.log.exists() else b""
         return log[offset if offset <= len(log) else 0 :].decode(errors="replace")
 
+    def latest_output(self) -> str:
+        try:
+            file, offset = map(int, (self.folder / "began").read_text().split())
+            return self.output(offset if file == self.log.stat().st_ino else 0)
+        except (FileNotFoundError, ValueError):
+            return self.output()
+
     def tail(self, lines: int = 10) -> str:
-        return "\n".join(line[:400] for line in self.output().splitlines()[-lines:])
+        """Of its latest run alone."""
+        return "\n".join(line[:400] for line in self.latest_output().splitlines()[-lines:])
 
     def exit_report(self) -> str:
         return f"{self.name} {self.ending()}. Its last lines:\n{self.tail() or '(none)'}"

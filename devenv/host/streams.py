@@ -1,7 +1,5 @@
 """Joining two connections."""
 
-from contextlib import suppress
-
 import anyio
 from anyio.abc import ByteStream
 
@@ -12,11 +10,12 @@ async def splice(one: ByteStream, other: ByteStream) -> None:
     """Pass bytes both ways until both have ended, or one breaks. Closes both."""
 
     async def copy(source: ByteStream, sink: ByteStream) -> None:
-        with suppress(*BROKEN):
+        try:
             async for data in source:
                 await sink.send(data)
-            return await sink.send_eof()
-        tasks.cancel_scope.cancel()
+            await sink.send_eof()
+        except BROKEN:
+            tasks.cancel_scope.cancel()
 
     async with one, other, anyio.create_task_group() as tasks:
         tasks.start_soon(copy, one, other)
