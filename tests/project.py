@@ -6,7 +6,7 @@ import select
 import subprocess
 import sys
 import textwrap
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,6 +19,9 @@ from devenv.host import pins, toolchain
 
 DEVENV = Path(sys.executable).with_name("devenv")
 ROOT = Path(__file__).resolve().parent.parent
+
+if toolchain.this_platform() == pins.HASHED_PLATFORM:  # here the tests need conda-forge alone
+    os.environ.setdefault("DEVENV_MIRROR", str(ROOT / "tests" / "no-mirror"))
 
 
 @dataclass
@@ -96,8 +99,17 @@ class Project:
 def wait_gone(processes, seconds=60):
     """Until these have exited, whoever their parent is."""
     for process in processes:
-        with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(process.pid)) as exited:
-            assert select.select([exited], [], [], seconds)[0], f"{process} is still running"
+        with suppress(ProcessLookupError):
+            assert _exits(process.pid, seconds), f"{process} is still running"
+
+
+def _exits(pid, seconds):
+    if sys.platform == "darwin":
+        exit_ = select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)
+        with closing(select.kqueue()) as queue:
+            return queue.control([exit_], 1, seconds)
+    with os.fdopen(os.pidfd_open(pid)) as exited:
+        return select.select([exited], [], [], seconds)[0]
 
 
 def fetch_tools():
@@ -107,5 +119,5 @@ def fetch_tools():
         binary: anyio.run(
             toolchain.find, binary, versions.get(binary, pins.DEFAULT_KUBERNETES), ignore
         )
-        for binary in pins.PACKAGE_OF.keys() - {"bwrap", "kind"}
+        for binary in pins.VERSIONS.keys() - {"bwrap", "kind"}
     }

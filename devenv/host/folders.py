@@ -28,6 +28,16 @@ def nearest_environment(start: Path) -> Path:
     return next(filter(Path.is_file, nearby), bundled() / ENVIRONMENT_FILE).resolve()
 
 
+def nearest_existing(folder: Path) -> Path:
+    return next(filter(os.path.exists, (folder, *folder.parents)))
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether files can be made in it, once it has been made itself."""
+    nearest = nearest_existing(folder)
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
 def write_private(path: Path, content: str | bytes) -> Path:
     """Replace a file in one step with one that only its owner can read."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import Literal
 
@@ -14,17 +15,13 @@ from devenv.errors import DevenvError
 from devenv.host import commands, folders, locks, pins, toolchain
 from devenv.host.workspace import Workspace
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
+from devenv.spec.cluster import Cluster
 from devenv.spec.documents import shown
 
 DOCKER_SECONDS = 10
 INOTIFY = Path("/proc/sys/fs/inotify")
 INOTIFY_LIMITS = {"max_user_instances": 512, "max_user_watches": 524_288}  # as kind recommends
 FREE_GIGABYTES = {"failed": 1, "warning": 5}
-BINARIES = {
-    "embedded": ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"),
-    "kind": ("kind",),
-    "existing": (),
-}
 
 
 @dataclass(frozen=True)
@@ -66,23 +63,24 @@ async def docker_problem() -> str:
 
 def _platform() -> Finding:
     platform = toolchain.this_platform()
-    if platform.startswith(("linux", "osx")):
+    if platform in pins.PLATFORMS:
         return Finding("platform", "ok", platform)
-    return Finding("platform", "failed", f"{platform} is not supported", "Use Linux or macOS.")
+    cure = "Use Linux or macOS, on x86-64 or 64-bit Arm."
+    return Finding("platform", "failed", f"{platform} is not supported", cure)
+
+
+def _needed(cluster: Cluster) -> dict[str, str]:
+    """The version of each binary."""
+    needed = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
+    if cluster.provider == "embedded":
+        return {"etcd": "", **dict.fromkeys(pins.SERVERS, cluster.kubernetes_version), **needed}
+    return {"kind": "", **needed} if cluster.provider == "kind" else needed
 
 
 def _tools(plan: Plan) -> Iterator[Finding]:
-    cluster, platform = plan.cluster, toolchain.this_platform()
-    versions = {"etcd": "", "kind": "", "helm": cluster.helm_version}
-    absent = [
-        binary
-        for binary in (*BINARIES[cluster.provider], "kubectl", "helm")
-        if not toolchain.find_local(binary, versions.get(binary, cluster.kubernetes_version))
-    ]
-    if unbuilt := [name for name in absent if (pins.PACKAGE_OF[name], platform) in pins.UNBUILT]:
-        detail = f"conda-forge has no {', '.join(unbuilt)} for {platform}"
-        cure = "Put them on PATH or in the folder DEVENV_TOOLS, or use --provider kind."
-        yield Finding("tools", "failed", detail, cure)
+    absent = {b: v for b, v in _needed(plan.cluster).items() if not toolchain.find_local(b, v)}
+    if obstacle := next(filter(None, starmap(toolchain.unobtainable, absent.items())), None):
+        yield Finding("tools", "failed", obstacle.message, obstacle.cure)
     else:
         fetched = f"the first `devenv up` downloads {', '.join(absent)}"
         yield Finding("tools", "ok", fetched if absent else "all are at hand")
@@ -116,12 +114,11 @@ def _inotify() -> Iterator[Finding]:
 
 def _disk() -> Iterator[Finding]:
     for variable, folder in (("DEVENV_HOME", folders.home()), ("DEVENV_CACHE", folders.cache())):
-        nearest = next(filter(os.path.exists, (folder, *folder.parents)))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            cure = f"Set {variable} to a folder of your own."
-            yield Finding("disk", "failed", f"{folder} cannot be written", cure)
+        if not folders.is_writable(folder):
+            detail, cure = f"{folder} cannot be written", f"Set {variable} to a folder of your own."
+            yield Finding("disk", "failed" if folder == folders.home() else "warning", detail, cure)
             continue
-        free = shutil.disk_usage(nearest).free / 1e9
+        free = shutil.disk_usage(folders.nearest_existing(folder)).free / 1e9
         detail, cure = f"{free:.1f} GB free for {folder}", f"Free some space, or set {variable}."
         if free >= FREE_GIGABYTES["warning"]:
             yield Finding("disk", "ok", detail)

@@ -1,3 +1,5 @@
+"""Real downloads from conda-forge."""
+
 import subprocess
 import sys
 
@@ -6,7 +8,7 @@ import pytest
 
 from devenv.errors import BadInput, Breakage
 from devenv.events import Downloading, ignore
-from devenv.host import downloads, pins, toolchain
+from devenv.host import pins, toolchain
 
 FETCH_KIND = """
 import anyio
@@ -38,7 +40,7 @@ def test_two_first_runs_at_once_and_then_offline(cache, monkeypatch):
     [path] = {run.communicate()[0].strip() for run in runs}
     assert version_of(path) == "v0.31.0"
     assert list(cache.glob("downloads/*")) == []
-    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    monkeypatch.setenv("DEVENV_CONDA_MIRROR", str(cache / "nowhere"))
     assert subprocess.check_output([sys.executable, "-c", FETCH_KIND], text=True).strip() == path
 
 
@@ -53,8 +55,9 @@ def test_a_killed_download_and_a_damaged_binary_are_fetched_again(cache):
     assert version_of(find("kind")) == "v0.31.0"
 
 
+@pytest.mark.skipif(toolchain.this_platform() != pins.HASHED_PLATFORM, reason="nothing is hashed")
 def test_a_wrong_hash_installs_nothing(cache, monkeypatch):
-    monkeypatch.setattr(downloads, "PINS", [build._replace(sha256="0" * 64) for build in pins.PINS])
+    monkeypatch.setitem(pins.HASHES, pins.hashed_file("kubernetes-kind", "0.31.0"), ("0" * 64, 1))
     with pytest.raises(Breakage, match="SHA-256"):
         find("kind")
     assert [path for path in cache.rglob("*") if path.is_file()] == []
@@ -64,12 +67,3 @@ def test_versions_that_are_not_pinned_come_from_the_index():
     assert version_of(find("kind", "0.30")) == "v0.30.0"
     with pytest.raises(BadInput, match=r"no kind 0\.3 .*\nIts newest are"):
         find("kind", "0.3")
-
-
-def test_a_platform_without_a_build_names_the_binary_and_how_to_supply_it(cache, monkeypatch):
-    monkeypatch.setattr(toolchain, "this_platform", lambda: "linux-aarch64")
-    monkeypatch.setenv("PATH", str(cache))
-    with pytest.raises(Breakage, match=r"no etcd for linux-aarch64.*\n.*DEVENV_TOOLS"):
-        find("etcd")
-    (cache / "etcd").touch(0o755)
-    assert find("etcd") == cache / "etcd"
