@@ -11,6 +11,7 @@ from pathlib import Path
 from . import images
 
 HERE = Path(__file__).parent
+# Used if they have been pulled. Nothing here asks a registry.
 REAL_IMAGES = (f"kindest/node:v{images.KUBERNETES}", "python:3.13-slim")
 
 
@@ -18,7 +19,7 @@ def prepare() -> dict[str, str]:
     """Build whatever is missing and return the variables to set."""
     if not docker_succeeds("version"):
         sys.exit("kind_equipment: no Docker engine answers")
-    if all(available(image) for image in REAL_IMAGES):
+    if all(docker_succeeds("image", "inspect", image) for image in REAL_IMAGES):
         return {}
     with ThreadPoolExecutor() as pool:
         node = pool.submit(cached, "devenv-test-node", images.build_node)
@@ -27,13 +28,6 @@ def prepare() -> dict[str, str]:
     if not docker_succeeds("run", "--rm", "--privileged", "--network=none", base.result(), "true"):
         variables["PATH"] = f"{HERE / 'bin'}{os.pathsep}{os.environ['PATH']}"
     return variables
-
-
-def available(image: str) -> bool:
-    # Asking for the manifest first bounds the wait on a network that drops packets.
-    return docker_succeeds("image", "inspect", image) or (
-        docker_succeeds("manifest", "inspect", image, timeout=15) and docker_succeeds("pull", image)
-    )
 
 
 def cached(name: str, build: Callable[[str], None]) -> str:
@@ -53,9 +47,9 @@ def recipe_hash() -> str:
     return digest.hexdigest()[:12]
 
 
-def docker_succeeds(*args: str, timeout: float | None = None) -> bool:
+def docker_succeeds(*args: str) -> bool:
     try:
-        done = subprocess.run(["docker", *args], capture_output=True, timeout=timeout, check=False)
-    except (FileNotFoundError, subprocess.TimeoutExpired):
+        done = subprocess.run(["docker", *args], capture_output=True, check=False)
+    except FileNotFoundError:
         return False
     return done.returncode == 0
