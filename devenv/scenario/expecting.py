@@ -6,10 +6,10 @@ import anyio
 
 from devenv.errors import Failure
 from devenv.kube.client import Client
+from devenv.kube.matching import Mismatch, mismatches
 from devenv.kube.objects import Obj, Ref, dig, label_query, name_of
 from devenv.kube.watch import Change, Key, Mirror, key_of
 from devenv.scenario import misspelling
-from devenv.scenario.matching import Mismatch, mismatches
 from devenv.scenario.selecting import Selection
 from devenv.spec.scenario import Step
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from devenv.errors import BadInput
 from devenv.kube.client import Client
+from devenv.kube.matching import is_operation
 from devenv.kube.objects import Obj, dig, without
 from devenv.kube.resources import SECRETS, Resource
 from devenv.kube.schemas import METADATA, Schema, schema_of
-from devenv.spec.patterns import is_operation
 from devenv.spec.problems import suggestion
 
 ITEM = "[]"  # in a path

@@ -3,14 +3,11 @@
 import re
 from typing import Any
 
+from devenv.kube.matching import is_operation as is_operation
 from devenv.kube.objects import Obj
 from devenv.spec.problems import suggestion
 
 OPERATORS = ("$exactly", "$not", "$regex", "$gte", "$lte")
-
-
-def is_operation(pattern: Any) -> bool:
-    return isinstance(pattern, dict) and any(key.startswith("$") for key in pattern)
 
 
 def check_selection(selection: Obj) -> Obj:

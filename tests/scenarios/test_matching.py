@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devenv.scenario.matching import matches, mismatches
+from devenv.kube.matching import matches, mismatches
 
 scalars = st.booleans() | st.integers(0, 2) | st.sampled_from(["a", "b"])
 keys = st.sampled_from("xyz")
