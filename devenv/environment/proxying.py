@@ -1,0 +1,94 @@
+"""Starting an environment's proxy, and giving it orders."""
+
+import json
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+import anyio
+
+from devenv.environment.activity import proxy_folder
+from devenv.errors import Breakage
+from devenv.host.daemons import Daemon
+from devenv.host.workspace import Workspace
+from devenv.kube import proxy
+from devenv.kube.objects import Obj
+
+ANSWER_SECONDS = 30
+CURE = "`devenv up` starts it again."
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a process needs to reach the API server through the proxy."""
+
+    host: str
+    port: int
+    authority: Path
+    kubeconfig: Path
+
+
+def daemon(workspace: Workspace) -> Daemon:
+    return Daemon(proxy_folder(workspace))
+
+
+def start(workspace: Workspace) -> None:
+    """Unless it runs. It returns at once, so that the proxy boots while the cluster does."""
+    if not (server := daemon(workspace)).is_running():
+        (server.folder / proxy.CONTROL_FILE).unlink(missing_ok=True)
+        command = [sys.executable, "-m", proxy.__name__, server.folder]
+        server.start(command, server.folder, workspace.environ())
+
+
+async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
+    """Lead a process to the server of a kubeconfig, as its user. The result stays the same."""
+    start(workspace)
+    opened = await order(workspace, "PUT", component, {"upstream": str(upstream.absolute())})
+    folder = proxy.route_folder(proxy_folder(workspace), component)
+    files = folder / proxy.AUTHORITY_FILE, folder / proxy.KUBECONFIG_FILE
+    return Access(proxy.HOST, opened["port"], *files)
+
+
+async def close_route(workspace: Workspace, component: str) -> None:
+    if proxy.route_folder(proxy_folder(workspace), component).exists():
+        start(workspace)
+        await order(workspace, "DELETE", component)
+
+
+async def order(workspace: Workspace, method: str, path: str, body: Obj | None = None) -> Obj:
+    """One of those that `devenv.kube.proxy.__main__` lists."""
+    async with ordering(workspace, method, path, body) as answer:
+        return dict(await answer.json())
+
+
+@asynccontextmanager
+async def ordering(
+    workspace: Workspace, method: str, path: str, body: Obj | None = None
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    server = daemon(workspace)
+    try:
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
+            with anyio.fail_after(ANSWER_SECONDS):
+                control = await _control(server)
+                url = f"http://{proxy.HOST}:{control['port']}/routes/{path}"
+                headers = {"Authorization": control["token"]}
+                answer = await session.request(method, url, json=body, headers=headers)
+            async with answer:
+                if not answer.ok:
+                    refusal = f"{await answer.text()}\n{server.tail()}".strip()
+                    raise Breakage(f"the proxy refused {method} {path}: {refusal}", CURE)
+                yield answer
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Breakage(f"the proxy does not answer. Its log is {server.log}.", CURE) from error
+
+
+async def _control(server: Daemon) -> Obj:
+    file = server.folder / proxy.CONTROL_FILE
+    while server.is_running():
+        if file.exists():
+            return dict(json.loads(file.read_text()))
+        await anyio.sleep(0.01)  # it boots, and has nothing to wait on yet
+    raise Breakage(server.exit_report(), CURE)

@@ -1,0 +1,112 @@
+"""How a process reaches the proxy, and as whom the proxy reaches the server.
+
+A bearer token passes through as it is. A client certificate cannot, so a process that has one
+gets a secret of its own in its place, and only a request that bears it is sent with the
+certificate. Any other is sent with nothing but its own headers.
+"""
+
+import base64
+import hmac
+import json
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from devenv.host import certificates
+from devenv.host.folders import write_private
+from devenv.kube import credentials
+from devenv.kube.credentials import Credentials
+from devenv.kube.objects import Obj, without
+from devenv.kube.proxy import AUTHORITY_FILE, HOST, KUBECONFIG_FILE
+
+SERVER_NAMES = (
+    HOST,
+    "localhost",
+    "kubernetes",
+    "kubernetes.default",
+    "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+)
+# A plugin may issue a certificate too.
+LENT = ("client-certificate", "client-certificate-data", "exec", "auth-provider")
+IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+
+
+def server_context(folder: Path) -> ssl.SSLContext:
+    """With the certificate that running processes already trust, unless it has expired."""
+    authority, server = folder / AUTHORITY_FILE, folder / "server.pem"
+    if not (server.exists() and certificates.is_current(server.read_bytes())):
+        issuer = certificates.Authority("devenv-proxy")
+        write_private(authority, issuer.pair.certificate)
+        write_private(server, b"".join(issuer.issue("proxy", hosts=SERVER_NAMES)))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(server)
+    return context
+
+
+@dataclass
+class Access:
+    folder: Path  # of the route
+    upstream: Path  # the kubeconfig that the process would have without the proxy
+    secret: str
+    _own: Credentials | None = None
+    _anonymous: Credentials | None = None
+
+    def write_files(self, port: int, authority: bytes) -> None:
+        config = yaml.load(self.upstream.read_text(encoding="utf-8"), yaml.CSafeLoader)
+        context = _named(config, "context", config["current-context"])
+        cluster = _named(config, "cluster", context["cluster"])
+        user = _named(config, "user", context["user"]) if context.get("user") else {}
+        if file := cluster.get("certificate-authority"):
+            trusted = base64.b64encode((self.upstream.parent / file).read_bytes()).decode()
+            cluster = without(cluster, "certificate-authority")
+            cluster.setdefault("certificate-authority-data", trusted)
+        write_private(self.folder / "anonymous", _kubeconfig(config, context, cluster, {}))
+
+        if any(map(user.get, LENT)):
+            user = {key: user[key] for key in IMPERSONATION if key in user} | {"token": self.secret}
+        elif user.get("tokenFile"):
+            user["tokenFile"] = str(self.upstream.parent / user["tokenFile"])
+        # A process may check others, such as kubelets, against the cluster's own authority.
+        bundle = authority + base64.b64decode(cluster.get("certificate-authority-data", ""))
+        write_private(self.folder / AUTHORITY_FILE, bundle)
+        proxy = {
+            "server": f"https://{HOST}:{port}",
+            "certificate-authority-data": base64.b64encode(bundle).decode(),
+        }
+        write_private(self.folder / KUBECONFIG_FILE, _kubeconfig(config, context, proxy, user))
+
+    def is_own(self, authorization: str) -> bool:
+        scheme, _, token = authorization.partition(" ")
+        is_secret = hmac.compare_digest(token.encode(errors="replace"), self.secret.encode())
+        return is_secret and scheme.lower() == "bearer"
+
+    async def own(self, *, afresh: bool = False) -> Credentials:
+        if afresh or not self._own:
+            self._own = await credentials.load(self.upstream)
+        return self._own
+
+    async def anonymous(self) -> Credentials:
+        """Its TLS context is another, and so are its connections."""
+        if not self._anonymous:
+            self._anonymous = await credentials.load(self.folder / "anonymous")
+        return self._anonymous
+
+
+def _named(config: Obj, section: str, name: str) -> Obj:
+    return {each["name"]: each[section] for each in config[f"{section}s"]}[name] or {}
+
+
+def _kubeconfig(original: Obj, context: Obj, cluster: Obj, user: Obj) -> str:
+    name, user_name = original["current-context"], context.get("user") or "anonymous"
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": name,
+        "contexts": [{"name": name, "context": context | {"user": user_name}}],
+        "clusters": [{"name": context["cluster"], "cluster": cluster}],
+        "users": [{"name": user_name, "user": user}],
+    }
+    return json.dumps(config, indent=2, default=str)

@@ -1,0 +1,150 @@
+"""Moving one request to the API server and its reply back, unchanged."""
+
+import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from aiohttp.http import StreamWriter
+from multidict import CIMultiDict
+from yarl import URL
+
+from devenv.kube.proxy.access import Access
+
+HEADER_BYTES = 2**20  # as Go's servers allow
+WHOLE_BODY_BYTES = 4 * 2**20  # the API server takes 3 MiB; more is on its way to a pod
+# They describe one hop, or a body's form on it.
+NOT_FORWARDED = {
+    *("connection", "expect", "host", "keep-alive", "proxy-authorization", "te", "trailer"),
+    *("accept-encoding", "content-encoding", "content-length", "transfer-encoding"),
+}
+
+Body = bytes | AsyncIterator[bytes]
+Send = Callable[[bytes], Awaitable[None]]
+# Takes what the server sends to the client.
+Pump = Callable[[AsyncIterable[bytes], Send], Awaitable[None]]
+
+
+def new_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+        timeout=aiohttp.ClientTimeout(sock_connect=10),
+        max_field_size=HEADER_BYTES,
+        max_headers=10_000,  # each warning is one
+    )
+
+
+def forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    kept = CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in NOT_FORWARDED)
+    if "Upgrade" in kept:
+        kept["Connection"] = "Upgrade"
+    return kept
+
+
+async def read_body(incoming: web.BaseRequest) -> Body:
+    if incoming.headers.get("Expect", "").lower() == "100-continue":
+        await incoming.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    begun = bytearray()
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield bytes(begun)
+        async for chunk in incoming.content.iter_any():
+            yield chunk
+
+    while chunk := await incoming.content.readany():
+        begun += chunk
+        if len(begun) > WHOLE_BODY_BYTES:
+            return whole()
+    return bytes(begun)
+
+
+async def send(
+    session: aiohttp.ClientSession,
+    access: Access,
+    method: str,
+    target: URL,
+    headers: CIMultiDict[str],
+    body: Body = b"",
+) -> aiohttp.ClientResponse:
+    is_own = access.is_own(headers.get("Authorization", ""))
+
+    async def attempt(*, afresh: bool) -> aiohttp.ClientResponse:
+        login = await (access.own(afresh=afresh) if is_own else access.anonymous())
+        sent = headers.copy()
+        if is_own:
+            del sent["Authorization"]
+        # Whom to impersonate is for the process to say.
+        sent.extend((k, v) for k, v in login.headers if not k.startswith("Impersonate-"))
+        return await session.request(
+            method,
+            URL(login.server + target.raw_path_qs, encoded=True),
+            headers=sent,
+            data=body or None,
+            allow_redirects=False,
+            ssl=login.tls,
+            server_hostname=login.server_name,
+            proxy=login.proxy,
+        )
+
+    reply = await attempt(afresh=False)
+    if reply.status == 401 and is_own and isinstance(body, bytes):  # what a plugin issued expires
+        reply.release()
+        return await attempt(afresh=True)
+    return reply
+
+
+async def copy(source: AsyncIterable[bytes], sink: Send) -> None:
+    async for chunk in source:
+        await sink(chunk)
+
+
+async def stream(
+    incoming: web.BaseRequest, reply: aiohttp.ClientResponse, pump: Pump = copy
+) -> web.StreamResponse:
+    """Pass a reply on as it arrives. After an upgrade, bytes go both ways until one end closes."""
+    response = web.StreamResponse(status=reply.status, headers=forwarded(reply.headers))
+    if reply.status != 101:
+        await response.prepare(incoming)
+        await pump(reply.content.iter_any(), response.write)
+        return response
+    assert reply.connection and reply.connection.protocol is not None
+    client, server = _Upgraded(incoming.protocol), _Upgraded(reply.connection.protocol)
+    reply.connection.protocol.set_parser(server, None)
+    incoming.protocol.set_parser(client)  # type: ignore[arg-type]
+    response.force_close()
+    await response.prepare(incoming)
+    await response.write(b"")  # sends the headers
+    upward = asyncio.create_task(client.copy_to(server))
+    try:
+        await pump(server, client.send)
+    finally:
+        upward.cancel()
+    return response
+
+
+class _Upgraded:
+    """A connection that no longer speaks HTTP. It takes the place of aiohttp's WebSocket parser."""
+
+    def __init__(self, protocol: Any) -> None:
+        self._received = asyncio.StreamReader()
+        self._received.set_transport(protocol.transport)  # which it pauses when it is full
+        self.send: Send = StreamWriter(protocol, asyncio.get_running_loop()).write
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while chunk := await self._received.read(2**16):
+            yield chunk
+
+    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
+        self._received.feed_data(data)
+        return False, b""
+
+    def feed_eof(self) -> None:
+        self._received.feed_eof()
+
+    async def copy_to(self, other: "_Upgraded") -> None:
+        with suppress(OSError, aiohttp.ClientError):  # the other direction ends too, and reports
+            await copy(self, other.send)

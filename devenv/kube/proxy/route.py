@@ -1,0 +1,219 @@
+"""One process's requests: each is forwarded or meets a fault, and is written down."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import AsyncIterable
+from functools import partial
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+
+from devenv.errors import DevenvError
+from devenv.kube.objects import Obj
+from devenv.kube.proxy import denials, faults, relaying, wire
+from devenv.kube.proxy.access import Access
+from devenv.kube.proxy.faults import Armed
+from devenv.kube.proxy.journal import Writer
+from devenv.kube.proxy.requests import WRITES, classify, is_set, subject
+
+log = logging.getLogger(__name__)
+
+# As a server without the feature says it. client-go then lists.
+NO_STREAMED_LISTS = (
+    'ListOptions.meta.k8s.io "" is invalid: sendInitialEvents: Forbidden: sendInitialEvents is'
+    " forbidden for watch unless the WatchList feature gate is enabled"
+)
+
+
+class Route:
+    def __init__(
+        self, name: str, access: Access, session: aiohttp.ClientSession, journal: Writer
+    ) -> None:
+        self.name = name
+        self.access = access
+        self.faults: list[Armed] = []
+        self.history: list[Armed] = []  # the healed ones too
+        self.crashed = asyncio.Event()  # set while the process awaits its SIGKILL
+        self.killed = asyncio.Event()
+        self._healed = asyncio.Event()
+        self._watches: dict[asyncio.Timeout, Obj] = {}
+        self._session = session
+        self._journal = journal
+        self._denials = denials.Keeper(access.folder)
+
+    def arm(self, fault: Armed) -> None:
+        self.faults.append(fault)
+        self.history.append(fault)
+
+    def heal(self) -> None:
+        for deadline, request in self._watches.items():
+            if faults.lasting(self.faults, request, ("skip",)) and not deadline.expired():
+                deadline.reschedule(0)
+        self.faults = []
+        self._healed.set()
+        self._healed = asyncio.Event()
+
+    def note_killed(self) -> None:
+        self.crashed.clear()
+        self.killed.set()
+        self.killed = asyncio.Event()
+
+    async def handle(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        request = classify(self.name, incoming.method, incoming.path, incoming.query)
+        try:
+            body = await relaying.read_body(incoming)
+            if self.crashed.is_set():  # a dead process sends nothing
+                return await self._hang_up_once_killed(incoming)
+            if request["verb"] == "create" and not request["name"] and isinstance(body, bytes):
+                request["name"] = wire.identity(body)[0]
+            try:
+                return await self._serve(incoming, request, body)
+            finally:
+                if "time" not in request:
+                    self._record(request, 0)
+        except (aiohttp.ClientError, OSError, DevenvError) as error:
+            # Not the error's own words, which may hold the URL's query.
+            cause = error if isinstance(error, DevenvError | OSError) else type(error).__name__
+            log.warning("%s: %s: %s", self.name, subject(request), cause)
+            return _hang_up(incoming)  # as the server did
+
+    async def _serve(
+        self, incoming: web.BaseRequest, request: Obj, body: relaying.Body
+    ) -> web.StreamResponse:
+        if fault := faults.strike(self.faults, faults.BEFORE_THE_SERVER, request):
+            return self._refuse(request, fault, fault.code, "devenv refused it: an injected fault")
+        headers = relaying.forwarded(incoming.headers)
+        for fault in faults.lasting(self.faults, request, ("stale",)):
+            if is_set(incoming.query, "sendInitialEvents"):
+                return self._refuse(request, fault, 422, NO_STREAMED_LISTS)
+            if faults.allows_old_data(request, incoming.query, fault.revision) and (
+                old := await self._read_old(incoming, request, headers.copy(), fault)
+            ):
+                return old
+        if request["verb"] == "watch" and "cbor" in headers.get("Accept", ""):
+            headers["Accept"] = wire.JSON  # `wire` cannot tell where an event in CBOR ends
+        sending = relaying.send(
+            self._session, self.access, incoming.method, incoming.rel_url, headers, body
+        )
+        async with await sending as reply:
+            return await self._answer(incoming, request, reply)
+
+    async def _answer(
+        self, incoming: web.BaseRequest, request: Obj, reply: aiohttp.ClientResponse
+    ) -> web.StreamResponse:
+        is_read = reply.status >= 400 or (request["verb"] in WRITES and reply.status != 101)
+        is_read &= request["subresource"] != "proxy" or reply.status == 403
+        body = await reply.read() if is_read else b""
+        request["code"] = reply.status
+        if body and reply.status < 300:
+            name, version = wire.identity(body)
+            request["name"] = request["name"] or name  # of a generateName
+            request |= {"resourceVersion": version} if version else {}
+        denial = denials.explain(request, wire.message(body)) if reply.status == 403 else None
+        self._denials.note(request, denial)
+
+        fault = faults.strike(self.faults, faults.AFTER_THE_SERVER, request)
+        if fault and fault.do == "lose-reply":
+            return self._refuse(request, fault, 504, "Timeout: devenv lost the reply to it")
+        self._record(request, reply.status, fault)
+        if fault:
+            self.crashed.set()
+            return await self._hang_up_once_killed(incoming)
+        if is_read:
+            headers = relaying.forwarded(reply.headers)
+            return web.Response(status=reply.status, headers=headers, body=body)
+        if request["verb"] != "watch":
+            return await relaying.stream(incoming, reply)
+        framing = wire.PREFIXED if reply.content_type == wire.PROTOBUF else wire.LINES
+        framing = wire.WEBSOCKET if reply.status == 101 else framing
+        is_listing = is_set(incoming.query, "sendInitialEvents")
+        pump = partial(self._pump_events, request, framing, is_listing)
+        return await relaying.stream(incoming, reply, pump)
+
+    async def _pump_events(
+        self,
+        request: Obj,
+        framing: wire.Framing,
+        is_listing: bool,
+        source: AsyncIterable[bytes],
+        sink: relaying.Send,
+    ) -> None:
+        """A streamed list, up to its closing bookmark, is a list: no fault holds that back.
+
+        An event that is held stops the stream, so none overtakes it and none piles up here.
+        """
+        buffer, deadline = bytearray(), asyncio.timeout(None)
+        try:
+            async with deadline:
+                self._watches[deadline] = request
+                async for chunk in source:
+                    buffer += chunk
+                    for frame in framing.take(buffer):
+                        if is_listing:
+                            is_listing = not wire.is_bookmark(frame)
+                        elif self.faults and wire.is_change(frame):
+                            await self._withhold(request)
+                        await sink(frame)
+        except TimeoutError:
+            await sink(framing.error(wire.status(410, "too old resource version")))
+        finally:
+            del self._watches[deadline]
+
+    async def _withhold(self, request: Obj) -> None:
+        """Until `heal`. Raises TimeoutError if the watch is then to expire."""
+        is_skipped = False
+        while holding := faults.lasting(self.faults, request):
+            for fault in holding:
+                is_skipped |= fault.do == "skip"
+                if fault.do != "stale" and not fault.fired:
+                    fault.fired = 1
+                    self._record(request.copy(), request["code"], fault)
+            await self._healed.wait()
+            if is_skipped:
+                raise TimeoutError
+
+    async def _read_old(
+        self, incoming: web.BaseRequest, request: Obj, headers: CIMultiDict[str], fault: Armed
+    ) -> web.StreamResponse | None:
+        """None if that cannot be had: then the read is served as ever."""
+        is_get, url = request["verb"] == "get", incoming.rel_url
+        if is_get:
+            url, headers["Accept"] = url.parent, wire.JSON
+        url = url.with_query(faults.old_list(request, incoming.query, fault.revision))
+        async with await relaying.send(self._session, self.access, "GET", url, headers) as reply:
+            if reply.status != 200:
+                fault.obstacle = wire.message(await reply.read())
+                return None
+            fault.fired += 1
+            if not is_get:
+                self._record(request, 200, fault)
+                return await relaying.stream(incoming, reply)
+            listed = json.loads(await reply.read())
+        if not listed["items"]:
+            missing = f'{request["resource"]} "{request["name"]}" not found'
+            return self._refuse(request, fault, 404, missing)
+        self._record(request, 200, fault)
+        kind = {"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List")}
+        return web.json_response(kind | listed["items"][0])
+
+    def _refuse(self, request: Obj, fault: Armed, code: int, message: str) -> web.Response:
+        self._record(request, code, fault)
+        headers = {"Retry-After": "1"} if code == 429 else {}
+        return web.json_response(wire.status(code, message), status=code, headers=headers)
+
+    def _record(self, request: Obj, code: int, fault: Armed | None = None) -> None:
+        request |= {"code": code, "time": time.time()} | ({"fault": fault.do} if fault else {})
+        self._journal.write(request)
+
+    async def _hang_up_once_killed(self, incoming: web.BaseRequest) -> web.Response:
+        await self.killed.wait()
+        return _hang_up(incoming)
+
+
+def _hang_up(incoming: web.BaseRequest) -> web.Response:
+    if incoming.transport:
+        incoming.transport.abort()
+    return web.Response(status=502)  # it is never sent
