@@ -1,26 +1,22 @@
 """A live environment, with a method for each step of a scenario file."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
-
-import anyio
 
 from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
+from devenv.environment import secrets
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import Report
 from devenv.errors import DevenvError, Failure
 from devenv.kube.objects import Obj, label_query
-from devenv.kube.redaction import Redactor
 from devenv.scenario.health import Health
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Outcome, Session
 
 T = TypeVar("T")
-SECRETS_SECONDS = 5
 __tracebackhide__ = True  # pytest shows the caller's line, and none of ours
 
 
@@ -186,10 +182,7 @@ class Environment:
                 raise
             await self._health.check()
         except DevenvError as error:
-            redactor = Redactor()
-            with anyio.move_on_after(SECRETS_SECONDS), suppress(DevenvError):
-                await redactor.learn_all(self._core.client)
-            error.message = redactor.text(error.message)
-            error.args = (error.message,)
+            workspace = self._core.workspace
+            (await secrets.learn(workspace, secrets.remembered(workspace))).error(error)
             raise error.with_traceback(None) from None  # its message says all there is to say
         return result

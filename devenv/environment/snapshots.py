@@ -2,9 +2,10 @@
 
 import json
 import re
-import secrets
 from pathlib import Path
+from secrets import token_bytes
 
+from devenv.environment import secrets
 from devenv.errors import BadInput, Breakage
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
@@ -19,7 +20,7 @@ VERSION = 1
 async def save(workspace: Workspace, name: str) -> int:
     """Record the cluster, replacing any snapshot of that name. Returns the number of objects."""
     file = _file(workspace, name)
-    taken = await _take(workspace)
+    [taken] = await _redacted(workspace, await _take(workspace))
     write_private(file, json.dumps({"version": VERSION, "objects": list(taken.values())}))
     return len(taken)
 
@@ -29,16 +30,36 @@ async def diff(workspace: Workspace, before: str | None, after: str | None) -> l
     if not (names := _names(workspace)):
         raise BadInput("there is no snapshot to compare with.", "Run `devenv snapshot NAME` first.")
     old = _load(workspace, before or names[-1])
-    return snapshot.compare(old, _load(workspace, after) if after else await _take(workspace))
+    new = _load(workspace, after) if after else await _take(workspace)
+    # The old one too: a value may have become a Secret's since.
+    return snapshot.compare(*await _redacted(workspace, old, new))
 
 
 async def _take(workspace: Workspace) -> Snapshot:
+    async with connect(workspace.kubeconfig) as client:
+        return await snapshot.take(client, _key(workspace))
+
+
+async def _redacted(workspace: Workspace, *taken: Snapshot) -> list[Snapshot]:
+    """What is hidden once is remembered, or it would show as a change when its Secret goes."""
+    redactor = await secrets.learn(workspace, secrets.remembered(workspace))
+    key, hidden = _key(workspace), set[bytes]()
+
+    def mark(found: str) -> str:
+        hidden.add(found.encode(errors="replace"))
+        return snapshot.mark(found, key)
+
+    redacted = [{r: snapshot.redacted(o, redactor, mark) for r, o in t.items()} for t in taken]
+    secrets.remember_values(workspace, redactor, hidden)
+    return redacted
+
+
+def _key(workspace: Workspace) -> bytes:
     # Apart from the snapshots, so that passing those on gives no way to test a guess at a Secret.
     key = workspace.folder / "snapshot.key"
     if not key.exists():
-        write_private(key, secrets.token_bytes())
-    async with connect(workspace.kubeconfig) as client:
-        return await snapshot.take(client, key.read_bytes())
+        write_private(key, token_bytes())
+    return key.read_bytes()
 
 
 def _load(workspace: Workspace, name: str) -> Snapshot:

@@ -1,111 +1,257 @@
-"""Keeping Secret values, tokens and keys out of errors, stories and evidence."""
+"""Keeping Secret values, tokens and keys out of whatever is printed or saved.
+
+A value is sought as it is written, and by its letters and digits alone. The second search sees
+through every way of escaping, quoting, folding and wrapping it.
+"""
 
 import base64
 import json
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
-from urllib.parse import quote
+from dataclasses import fields, replace
+from itertools import accumulate
+from typing import Any, TypeVar
+from urllib.parse import quote, quote_plus
 
-from devenv.kube.client import Client
-from devenv.kube.objects import Obj, dig
-from devenv.kube.resources import SECRETS
+from devenv.errors import DevenvError
+from devenv.events import Event
+from devenv.kube.objects import Obj, without
+
+E = TypeVar("E", bound=Event)
+Problem = TypeVar("Problem", bound=DevenvError)
+Span = tuple[int, int]
 
 HIDDEN = "(hidden)"
-CREDENTIALS = re.compile(
-    r"eyJ[\w-]{8,}(?:\.[\w-]{8,}\.[\w-]{8,}|[\w.-]*(?=…))"  # a JSON Web Token, or its start
-    r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"
-    r"|LS0tLS1CRUdJTi[\w+/]{40,}=*"  # PEM in base64, as in a kubeconfig
-    r"|(?<=Bearer )[\w.~+/-]{8,}=*"
+# Hiding less than this wherever it occurs would garble the text, and protect nothing.
+SHORTEST, SHORTEST_LETTERS = 4, 8
+COMMON = {b"true", b"false", b"null", b"default"}
+PIECE = 48  # a longer value is sought in pieces, so a part of it is found too
+LONGEST_DUMP = 2**14  # of a value that is also sought as hex, and as Go prints bytes
+
+CREDENTIALS = [
+    re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"),
+    re.compile(r"LS0tLS1CRUdJTi[\w+/]{40,}=*"),  # PEM in base64, as in a kubeconfig
+    re.compile(r"Bearer ([\w.~+/-]{8,}=*)"),
+]
+JSON_IN_BASE64 = re.compile(r"eyJ[\w.-]{8,}")
+CUT = re.compile(r"…|\.\.\.")
+ESCAPE = re.compile(
+    r"%(?:25)*[0-9A-Fa-f]{2}|\\(?:u[0-9A-Fa-f]{4}|x[0-9A-Fa-f]{2}|[nrt])|&#?\w{2,6};"
 )
-# Hiding these wherever they occur would garble the text, and protect nothing.
-SHORTEST = 4
-CUT, LONGEST_QUOTATION = "…", 300
+LETTERS_OR_ESCAPE = re.compile(f"{ESCAPE.pattern}|([0-9A-Za-z]+)")
+NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
+HELM_RELEASE = b"H4sI"  # gzip in base64: large, and quoted only as it is
 GO_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "&<>"}
 # Within a value that is a file, such as a registry login or a connection string.
 EMBEDDED = re.compile(
-    r"""(?:password|passwd|secret|token|auth)["']? *[:=] *["']?([^\s"',{}]+)|://[^/\s:]*:([^/\s]+)@""",
+    r"""(?:password|passwd|pwd|secret|token|auth|[a-z_-]key)["']? {0,9}[:=] {0,9}"""
+    r"""(?:"([^"\n]{1,999})"|'([^'\n]{1,999})'|([^\s"',;&{}]+))"""
+    r"""|://[^/\s:]*:([^/\s]+)@""",
     re.IGNORECASE,
 )
 # Public, and a bundle has thousands of lines.
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
-COMMON = {"true", "false", "null", "default"}
 
 
 class Redactor:
+    """Its time grows with the text, and hardly with the number of Secrets."""
+
     def __init__(self, objects: Iterable[Obj] = ()) -> None:
-        self._values: set[str] = set()
+        self._values: set[bytes] = set()
+        self._unindexed: list[bytes] = []
+        self._as_written = _Index(SHORTEST)
+        self._as_letters = _Index(SHORTEST_LETTERS)
         for obj in objects:
             self.learn(obj)
 
     def learn(self, obj: Obj) -> None:
         """Hide its values from now on, if it is a Secret."""
-        if obj["kind"] == "Secret":
-            texts = {text for text in _texts(obj) if len(text) >= SHORTEST} - COMMON
-            self._values.update(spelling for text in texts for spelling in _spellings(text))
+        self.add(values_of(obj))
 
-    async def learn_all(self, client: Client) -> None:
-        for secret in await client.items(SECRETS, none_if=403):
-            self.learn(secret)
+    def add(self, values: Iterable[bytes]) -> None:
+        self._unindexed += (new := set(values) - self._values)
+        self._values |= new
 
-    def text(self, text: str) -> str:
-        hidden: str = self.value(text)
-        return hidden
+    def text(self, text: str, mark: Callable[[str], str] = lambda found: HIDDEN) -> str:
+        parts, done = [], 0
+        for start, end in _joined(self._spans(text)):
+            parts += [text[done:start], mark(text[start:end])]
+            done = end
+        return "".join([*parts, text[done:]])
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: Any, mark: Callable[[str], str] = lambda found: HIDDEN) -> Any:
         """Any JSON value, with every text in it redacted."""
-        whole = json.dumps(value, ensure_ascii=False)  # one search for each secret, not each text
-        present = [v for v in self._values if _in_json(v) in whole]
-        return self._hide(value, sorted(present, key=len, reverse=True))  # one may hold another
-
-    def _hide(self, value: Any, present: list[str]) -> Any:
         if isinstance(value, dict):
-            return {key: self._hide(item, present) for key, item in value.items()}
+            return {key: self.value(item, mark) for key, item in value.items()}
         if isinstance(value, list):
-            return [self._hide(item, present) for item in value]
-        if isinstance(value, str):
-            value = CREDENTIALS.sub(HIDDEN, value)
-            for secret in present:
-                value = value.replace(secret, HIDDEN)
-            *cut_short, rest = value.split(CUT)
-            value = CUT.join([*(_hide_at_end(part, self._values) for part in cut_short), rest])
-        return value
+            return [self.value(item, mark) for item in value]
+        return self.text(value, mark) if isinstance(value, str) else value
+
+    def error(self, error: Problem) -> Problem:
+        """The same error, changed in place. Its causes go, since a traceback would quote them."""
+        error.message, error.cure = self.text(error.message), self.text(error.cure)
+        error.args, error.__cause__, error.__suppress_context__ = (error.message,), None, True
+        return error
+
+    def event(self, event: E) -> E:
+        free_text = {field.name for field in fields(event)} & {"activity", "message", "detail"}
+        return replace(event, **{name: self.text(getattr(event, name)) for name in free_text})
+
+    def _spans(self, text: str) -> Iterator[Span]:
+        yield from _credentials(text)
+        while self._unindexed:
+            self._index(self._unindexed.pop())
+        if self._values:
+            yield from self._as_written.find(text)
+            yield from self._as_written.find_cut(text)
+            yield from _in_full_text(text, _joined(self._as_letters.find(_letters(text))))
+
+    def _index(self, value: bytes) -> None:
+        for form in _forms(value):
+            self._as_written.add(form)
+            self._as_letters.add(_letters(form))
 
 
-def _hide_at_end(text: str, all_secrets: set[str]) -> str:
-    """A quotation that was shortened may end within a secret."""
-    secrets = [each for each in all_secrets if each[:SHORTEST] in text[-LONGEST_QUOTATION:]]
-    for start in range(max(0, len(text) - LONGEST_QUOTATION), len(text) - SHORTEST + 1):
-        if any(secret.startswith(text[start:]) for secret in secrets):
-            return text[:start] + HIDDEN
-    return text
+def values_of(obj: Obj) -> Iterator[bytes]:
+    """Of a Secret as it is stored, or as it was written: under a misspelt key too."""
+    is_built_in = "/" not in str(obj.get("apiVersion"))  # others have kinds of that name
+    if is_built_in and str(obj.get("kind")).lower() == "secret":
+        for key, part in without(obj, "apiVersion", "kind", "metadata", "type").items():
+            for text in _texts(part):
+                raw = text.encode(errors="replace")
+                with suppress(ValueError):
+                    raw = base64.b64decode(raw, validate=True) if key.lower() == "data" else raw
+                yield raw
 
 
-def _texts(secret: Obj) -> Iterator[str]:
-    """Of a Secret as it is written or as it is stored. A quotation may hold just one line."""
-    plain = [*map(str, filter(None, dig(secret, "stringData", default={}).values()))]
-    yield from (base64.b64encode(text.encode(errors="replace")).decode() for text in plain)
-    for encoded in map(str, filter(None, dig(secret, "data", default={}).values())):
-        yield encoded
-        with suppress(ValueError):
-            plain.append(base64.b64decode(encoded).decode())
-    for text in plain:
-        yield from map(str.strip, CERTIFICATE.sub("", text).splitlines())
-        yield from map("".join, EMBEDDED.findall(text))
+def _texts(part: Any) -> Iterator[str]:
+    if isinstance(part, dict | list):
+        for inner in part.values() if isinstance(part, dict) else part:
+            yield from _texts(inner)
+    elif part is not None and not isinstance(part, bool):
+        yield str(part)
 
 
-def _spellings(text: str) -> set[str]:
-    """As it is, in JSON as Python and Go write it, and in a URL."""
-    in_url = quote(text, safe="", errors="replace")
+def _forms(value: bytes) -> set[str]:
+    """A quotation may hold just one line of a value, or just the password in it."""
+    if value.startswith(HELM_RELEASE):
+        return {value.decode(errors="replace"), base64.b64encode(value).decode()}
+    lines: set[str] = set()
+    with suppress(UnicodeDecodeError):
+        lines.update(map(str.strip, CERTIFICATE.sub("", value.decode()).splitlines()))
+    passwords = {"".join(groups) for line in lines for groups in EMBEDDED.findall(line)}
+    texts = passwords | {line for line in lines if len(lines) == 1 or line[-1:] not in ":{["}
+    encodable = {value, value.strip(), *(password.encode() for password in passwords)}
     return {
-        text,
-        _in_json(text),
-        _in_json(text).translate(GO_ESCAPES),
-        json.dumps(text)[1:-1],
-        in_url,
+        *(form for text in texts if _is_telling(text.encode()) for form in _escaped(text)),
+        *(form for raw in encodable if _is_telling(raw) for form in _encoded(raw)),
     }
 
 
-def _in_json(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
+def _is_telling(value: bytes) -> bool:
+    return len(value) >= SHORTEST and value.strip() not in COMMON
+
+
+def _escaped(text: str) -> Iterator[str]:
+    """For a value with too few letters to be found by them, and for the signs at its ends."""
+    in_json = json.dumps(text, ensure_ascii=False)[1:-1]
+    yield from (text, in_json, in_json.translate(GO_ESCAPES), json.dumps(text)[1:-1])
+    if len(text) <= LONGEST_DUMP:
+        yield from (quote(text, safe=""), quote(text), quote_plus(text))
+
+
+def _encoded(value: bytes) -> Iterator[str]:
+    for shift in range(3):  # in base64, a value's digits depend on how many bytes precede it
+        digits = base64.b64encode(bytes(shift) + value).decode()
+        yield digits[-(-shift * 8 // 6) : (shift + len(value)) * 8 // 6]
+    yield base64.b64encode(value).decode()
+    if len(value) <= LONGEST_DUMP:
+        yield from (value.hex(), value.hex().upper())
+        yield from (" ".join(map(str, value)), ", ".join(map(hex, value)))
+
+
+def _credentials(text: str) -> Iterator[Span]:
+    for pattern in CREDENTIALS:
+        yield from (match.span(match.lastindex or 0) for match in pattern.finditer(text))
+    for match in JSON_IN_BASE64.finditer(text):
+        if match[0].count(".") >= 2 or text.startswith("…", match.end()):  # a JSON Web Token
+            yield match.span()
+
+
+def _letters(text: str) -> str:
+    return ESCAPE.sub("", text).encode("ascii", "ignore").translate(None, NOT_LETTERS).decode()
+
+
+def _in_full_text(text: str, spans: list[Span]) -> Iterator[Span]:
+    """Where these spans of a text's letters lie in the text itself."""
+    runs = [m.span() for m in LETTERS_OR_ESCAPE.finditer(text) if m[1]] if spans else []
+    starts = [0, *accumulate(end - start for start, end in runs)]
+
+    def place(letter: int) -> int:
+        run = bisect_right(starts, letter) - 1
+        return runs[run][0] + letter - starts[run]
+
+    return ((place(start), place(end - 1) + 1) for start, end in spans)
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return joined
+
+
+class _Index:
+    """Finds any of many strings in one pass over a text."""
+
+    FEW = 100  # up to here, one search for each is faster
+
+    def __init__(self, shortest: int) -> None:
+        self._shortest = shortest
+        self._pieces: set[str] = set()
+        self._ordered: list[str] = []
+        self._is_sorted = True
+        self._lengths: dict[str, tuple[int, ...]] = {}  # of the pieces that begin so
+
+    def add(self, form: str) -> None:
+        starts = [*range(0, len(form) - PIECE, PIECE), max(0, len(form) - PIECE)]
+        for piece in (form[start : start + PIECE] for start in starts):
+            if len(piece) >= self._shortest and piece not in self._pieces:
+                self._pieces.add(piece)
+                self._ordered.append(piece)
+                self._is_sorted = False
+                if len(piece) not in (known := self._lengths.get(piece[: self._shortest], ())):
+                    self._lengths[piece[: self._shortest]] = (*known, len(piece))
+
+    def find(self, text: str) -> Iterator[Span]:
+        if len(self._pieces) <= self.FEW:
+            for piece in self._pieces:
+                at = -1
+                while (at := text.find(piece, at + 1)) >= 0:
+                    yield at, at + len(piece)
+            return
+        width, lengths = self._shortest, self._lengths
+        for at in [at for at in range(len(text)) if text[at : at + width] in lengths]:
+            for length in lengths[text[at : at + width]]:
+                if (found := text[at : at + length]) in self._pieces:
+                    yield at, at + len(found)
+
+    def find_cut(self, text: str) -> Iterator[Span]:
+        """A quotation that was shortened may end within a value."""
+        for end in (cut.start() for cut in CUT.finditer(text)):
+            for at in range(max(0, end - PIECE), end - self._shortest + 1):
+                if text[at : at + self._shortest] in self._lengths and self._begins(text[at:end]):
+                    yield at, end
+                    break
+
+    def _begins(self, start: str) -> bool:
+        if not self._is_sorted:
+            self._ordered.sort()
+            self._is_sorted = True
+        following = bisect_left(self._ordered, start)
+        return any(piece.startswith(start) for piece in self._ordered[following : following + 1])

@@ -1,6 +1,7 @@
 """A cluster's objects at one moment, free of noise and of secrets."""
 
 import hmac
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from devenv.concurrency import each
@@ -9,6 +10,7 @@ from devenv.kube.difference import FieldChange, field_changes
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, Ref, without
+from devenv.kube.redaction import Redactor
 from devenv.kube.resources import Resource
 
 Snapshot = dict[Ref, Obj]
@@ -22,6 +24,7 @@ NOISY_ANNOTATIONS = {
     "kapp.k14s.io/original",
     "kopf.zalando.org/last-handled-configuration",
 }
+IDENTITY = ("name", "namespace", "uid")
 HEARTBEATS = {"lastHeartbeatTime", "lastProbeTime", "lastTransitionTime", "lastUpdateTime"}
 
 
@@ -67,8 +70,16 @@ def quiet(obj: Obj, key: bytes) -> Obj:
         # Its annotations too: many tools keep a copy of an object there, each under its own name.
         for holder, field in ((obj, "data"), (metadata, "annotations")):
             if values := holder.get(field):
-                holder[field] = {name: _mark(value or "", key) for name, value in values.items()}
+                holder[field] = {name: mark(value or "", key) for name, value in values.items()}
     return obj
+
+
+def redacted(obj: Obj, redactor: Redactor, mark: Callable[[str], str]) -> Obj:
+    """With a mark wherever it repeats a Secret's value, but in what tells which object it is."""
+    identity = {key: obj["metadata"][key] for key in IDENTITY if key in obj["metadata"]}
+    metadata = identity | redactor.value(without(obj["metadata"], *IDENTITY), mark)
+    rest: Obj = redactor.value(without(obj, "apiVersion", "kind", "metadata"), mark)
+    return obj | rest | {"metadata": metadata}
 
 
 def compare(before: Snapshot, after: Snapshot) -> list[ObjectChange]:
@@ -83,8 +94,8 @@ def compare(before: Snapshot, after: Snapshot) -> list[ObjectChange]:
     return changes
 
 
-def _mark(value: str, key: bytes) -> str:
-    return f"(hidden {hmac.digest(key, value.encode(), 'sha256').hex()[:8]})"
+def mark(value: str, key: bytes) -> str:
+    return f"(hidden {hmac.digest(key, value.encode(errors='replace'), 'sha256').hex()[:8]})"
 
 
 def _without_heartbeats(value: Any) -> Any:

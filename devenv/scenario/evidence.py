@@ -2,14 +2,15 @@
 
 import json
 import platform
-import secrets
 from contextlib import suppress
 from pathlib import Path
+from secrets import token_bytes
 
 import anyio
 
 from devenv import __version__
 from devenv.concurrency import each
+from devenv.environment import secrets
 from devenv.environment.ready.diagnosis import containers_of
 from devenv.errors import DevenvError
 from devenv.host import commands
@@ -53,6 +54,7 @@ async def save(result: Result, workspace: Workspace, redactor: Redactor, folder:
         "platform": f"{platform.system()} {platform.machine()}",
     }
     files: dict[str, str] = {}
+    await secrets.learn(workspace, redactor)
     with anyio.move_on_after(READ_SECONDS), suppress(DevenvError):
         helm = [workspace.bin / "helm", "version", "--template={{.Version}}"]
         result.versions["helm"] = await commands.output(helm)
@@ -83,8 +85,7 @@ def redact(result: Result, redactor: Redactor) -> None:
 async def _read_cluster(
     client: Client, redactor: Redactor, files: dict[str, str], has_logs: bool
 ) -> None:
-    await redactor.learn_all(client)
-    key = secrets.token_bytes()
+    key = token_bytes()
     unread: dict[str, str] = {}  # as when the conversion webhook is what died
     objects = list((await snapshot.take(client, key, unread)).values())
     if unread:
