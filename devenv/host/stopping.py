@@ -19,7 +19,7 @@ async def stop(*folders: Path, grace_seconds: float = 0) -> None:
     With a grace period they get SIGTERM first. Returns when all are gone, even if cancelled.
     """
     with anyio.CancelScope(shield=True):
-        found = _marked(folders)
+        found = marked(folders)
         if grace_seconds:
             with anyio.move_on_after(grace_seconds):
                 await _end(found, signal.SIGTERM)
@@ -27,7 +27,7 @@ async def stop(*folders: Path, grace_seconds: float = 0) -> None:
         await _end(_children_among(found), signal.SIGKILL)
         while found:  # one may have forked in the meantime
             await _end(found, signal.SIGKILL)
-            found = _marked(folders)
+            found = marked(folders)
 
 
 async def _end(processes: Collection[psutil.Process], how: signal.Signals) -> None:
@@ -40,19 +40,27 @@ async def _end(processes: Collection[psutil.Process], how: signal.Signals) -> No
         await anyio.sleep(0.005)  # only its parent could wait for it
 
 
-def _marked(folders: Collection[Path]) -> list[psutil.Process]:
+def marked(folders: Collection[Path]) -> list[psutil.Process]:
     found = []
-    unmarked_children = defaultdict(list)  # those that cleared their environment
+    unmarked_children = defaultdict(list)  # they cleared their environment, or it is hidden
     for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(psutil.Error):
             process = psutil.Process(pid)
-            if not (mark := process.environ().get(MARK)):
+            if not (mark := _mark_of(process)):
                 unmarked_children[process.ppid()].append(process)
             elif any(map(Path(mark).is_relative_to, folders)):
                 found.append(process)
     for process in found:
         found += unmarked_children.pop(process.pid, [])
     return [process for process in found if _is_alive(process)]
+
+
+def _mark_of(process: psutil.Process) -> str:
+    """macOS shows none of its own programs' variables, and psutil may fail on those of others."""
+    try:
+        return process.environ().get(MARK, "")
+    except (psutil.AccessDenied, OSError, SystemError):
+        return ""
 
 
 def _children_among(processes: Collection[psutil.Process]) -> list[psutil.Process]:
