@@ -6,14 +6,20 @@ import ssl
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlsplit
 
 import yaml
 
 from devenv.errors import Breakage
+from devenv.kube import egress, plugins
 from devenv.kube.objects import Obj
 
-LOOPBACK = ("127.0.0.1", "::1", "localhost")
+if TYPE_CHECKING:
+    import aiohttp
+
+# Beside one of these, kubectl does not run an `exec` plugin.
+STATIC_LOGINS = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
 POD_SECRETS = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
@@ -23,7 +29,18 @@ class Credentials:
     tls: ssl.SSLContext
     headers: list[tuple[str, str]]
     server_name: str | None = None
-    proxy: str | None = None
+    proxy: str | None = None  # an HTTP one, which each request names
+    socks_proxy: str | None = None
+
+    def connector(self) -> "aiohttp.TCPConnector":
+        """With no limit: watches hold connections, and callers bound the rest."""
+        if self.socks_proxy:
+            from devenv.kube import socks  # the controller's image does without its library
+
+            return socks.connector(self.socks_proxy)
+        import aiohttp
+
+        return aiohttp.TCPConnector(limit=0)
 
 
 async def load(kubeconfig: Path | None) -> Credentials:
@@ -34,12 +51,17 @@ async def load(kubeconfig: Path | None) -> Credentials:
         config = _parse(kubeconfig.read_text(encoding="utf-8"))
         context = _named(config, "context", config["current-context"])
         user = _named(config, "user", context.get("user")) if context.get("user") else {}
-        if user.keys() & {"exec", "auth-provider"}:
-            user = user | await _from_plugin(config, kubeconfig.parent)
-        return _credentials(_named(config, "cluster", context["cluster"]), user, kubeconfig.parent)
+        cluster, folder = _named(config, "cluster", context["cluster"]), kubeconfig.parent
+        if user.get("exec") and not any(map(user.get, STATIC_LOGINS)):
+            authority = _content(cluster, "certificate-authority", folder)
+            user = user | await plugins.run(user["exec"], cluster, authority, folder)
+        elif user.get("auth-provider"):
+            user = user | await plugins.ask_provider(config, folder)
+        return _credentials(cluster, user, folder)
     except (OSError, ValueError, KeyError, TypeError) as error:
         source = kubeconfig or "the pod's credentials"
-        raise Breakage(f"cannot use {source}: {type(error).__name__}: {error}") from error
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise Breakage(f"cannot use {source}: {cause}") from error
 
 
 def _parse(text: str) -> Obj:
@@ -61,64 +83,73 @@ def _of_pod() -> tuple[Obj, Obj]:
     return {"server": server, "certificate-authority": "ca.crt"}, {"tokenFile": "token"}
 
 
-async def _from_plugin(config: Obj, folder: Path) -> Obj:
-    """What a credential plugin issues, as the fields of a plain user."""
-    # It takes as long to import as all the rest of this client.
-    from kubernetes.aio.client import Configuration
-    from kubernetes.aio.config import ConfigException
-    from kubernetes.aio.config.kube_config import KubeConfigLoader
-
-    issued = Configuration()
-    try:
-        await KubeConfigLoader(config, config_base_path=str(folder)).load_and_set(issued)
-    except ConfigException as error:
-        raise ValueError(error) from error
-    token = issued.api_key.get("BearerToken", "").removeprefix("Bearer ")
-    if not (token or issued.cert_file):  # the library only logs a plugin's failure
-        raise ValueError("its credential plugin issued nothing; log in again")
-    return {"token": token, "client-certificate": issued.cert_file, "client-key": issued.key_file}
+def _content(entry: Obj, key: str, folder: Path) -> bytes:
+    if inline := entry.get(f"{key}-data"):
+        return base64.b64decode(inline)
+    return (folder / entry[key]).read_bytes() if entry.get(key) else b""
 
 
 def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
-    def content(entry: Obj, key: str) -> bytes:
-        if inline := entry.get(f"{key}-data"):
-            return base64.b64decode(inline)
-        return (folder / entry[key]).read_bytes() if entry.get(key) else b""
-
-    tls = ssl.create_default_context(
-        cadata=content(cluster, "certificate-authority").decode() or None
-    )
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # accept the certificates that Go does
-    if cluster.get("insecure-skip-tls-verify"):
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    if certificate := content(user, "client-certificate"):
-        with tempfile.NamedTemporaryFile() as file:  # ssl reads a key from nothing else
-            file.write(b"\n".join([certificate, content(user, "client-key")]))
-            file.flush()
-            tls.load_cert_chain(file.name)
-    token = user.get("token") or content(user, "tokenFile").decode().strip()
+    server = cluster["server"].rstrip("/")
+    server = server if "://" in server else f"http://{server}"
+    is_local = egress.is_loopback(urlsplit(server).hostname or "")
+    extra = user.get("as-user-extra") or {}
     headers = [
-        ("Authorization", token and f"Bearer {token}"),
+        ("Authorization", _authorization(user, folder) if server.startswith("https:") else ""),
         # On loopback, compressing a large list takes longer than sending it.
-        ("Accept-Encoding", "identity" if urlsplit(cluster["server"]).hostname in LOOPBACK else ""),
+        ("Accept-Encoding", "identity" if is_local or cluster.get("disable-compression") else ""),
         ("Impersonate-User", user.get("as", "")),
         ("Impersonate-Uid", user.get("as-uid", "")),
         *(("Impersonate-Group", group) for group in user.get("as-groups") or []),
+        *((f"Impersonate-Extra-{quote(key, safe='')}", v) for key in extra for v in extra[key]),
     ]
+    proxy = cluster.get("proxy-url") or egress.proxy_for(server, os.environ)
+    is_socks = bool(proxy and proxy.startswith("socks5"))
+    tls = _tls(cluster, user, folder)
+    tls.server_name = cluster.get("tls-server-name") if is_socks else None
     return Credentials(
-        cluster["server"].rstrip("/"),
+        server,
         tls,
         [(name, value) for name, value in headers if value],
         cluster.get("tls-server-name"),
-        cluster.get("proxy-url") or _proxy_for(cluster["server"]),
+        None if is_socks else proxy,
+        proxy if is_socks else None,
     )
 
 
-def _proxy_for(server: str) -> str | None:
-    address = urlsplit(server)
-    if address.hostname in (*LOOPBACK, os.environ.get("KUBERNETES_SERVICE_HOST")):
-        return None
-    import urllib.request
+def _authorization(user: Obj, folder: Path) -> str:
+    try:
+        token = _content(user, "tokenFile", folder).decode().strip() or user.get("token")
+    except OSError:
+        if not (token := user.get("token")):
+            raise
+    if token or not user.get("username"):
+        return f"Bearer {token}" if token else ""
+    login = f"{user['username']}:{user.get('password', '')}"
+    return f"Basic {base64.b64encode(login.encode()).decode()}"
 
-    is_exempt = urllib.request.proxy_bypass(address.netloc)
-    return None if is_exempt else urllib.request.getproxies().get(address.scheme)
+
+class _Context(ssl.SSLContext):
+    server_name: str | None = None  # the SOCKS connector ignores the one that a request names
+
+    def wrap_bio(self, *streams: Any, **options: Any) -> ssl.SSLObject:
+        if self.server_name:
+            options["server_hostname"] = self.server_name
+        return super().wrap_bio(*streams, **options)
+
+
+def _tls(cluster: Obj, user: Obj, folder: Path) -> _Context:
+    tls = _Context(ssl.PROTOCOL_TLS_CLIENT)
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as in Go, an authority need be no root
+    if authority := _content(cluster, "certificate-authority", folder):
+        tls.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+    else:
+        tls.load_default_certs()
+    if cluster.get("insecure-skip-tls-verify"):
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if certificate := _content(user, "client-certificate", folder):
+        with tempfile.NamedTemporaryFile() as file:  # ssl reads a key from nothing else
+            file.write(b"\n".join([certificate, _content(user, "client-key", folder)]))
+            file.flush()
+            tls.load_cert_chain(file.name)
+    return tls

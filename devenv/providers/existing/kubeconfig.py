@@ -27,9 +27,9 @@ def extract(context_name: str | None) -> Obj:
     context = contexts[context_name]
     extracted: Obj = {"apiVersion": "v1", "kind": "Config", "current-context": context_name}
     for section in ("cluster", "user"):
-        known, name = _merged(configs, section), context.get(section) or ""
-        if name not in known and (name or section == "cluster"):
-            raise BadInput(f"the context {context_name!r} has the unknown {section} {name!r}.")
+        known, name = _merged(configs, section), str(context.get(section) or "")
+        if section == "cluster" and name not in known:  # kubectl takes an unknown user for none
+            raise BadInput(f"the context {context_name!r} has the unknown cluster {name!r}.")
         context[section] = name = name or "anonymous"
         extracted[f"{section}s"] = [{"name": name, section: known.get(name, {})}]
     return extracted | {"contexts": [{"name": context_name, "context": context}]}
@@ -53,13 +53,15 @@ def _merged(configs: dict[Path, Obj], section: str) -> dict[str, Obj]:
     for file, config in configs.items():
         for entry in dig(config, f"{section}s", default=[]):
             if isinstance(fields := dig(entry, section, default={}), dict):
-                merged.setdefault(str(dig(entry, "name")), _anchored(fields, file.parent))
+                merged.setdefault(str(dig(entry, "name")), _portable(fields, file.parent))
     return merged
 
 
-def _anchored(fields: Obj, folder: Path) -> Obj:
+def _portable(fields: Obj, folder: Path) -> Obj:
     """Paths are relative to the file that holds them. A bare command is looked up on PATH."""
     fields = fields | {key: str(folder / fields[key]) for key in FILE_FIELDS if fields.get(key)}
     if os.sep in (command := dig(fields, "exec", "command", default="")):
         fields["exec"] = fields["exec"] | {"command": str(folder / command)}
+    if dig(fields, "exec", "interactiveMode") == "Always":  # Helm is run without a terminal
+        fields["exec"] = fields["exec"] | {"interactiveMode": "IfAvailable"}
     return fields

@@ -6,9 +6,10 @@ from typing import Any
 
 from anyio.abc import TaskStatus
 
-from devenv.errors import Breakage
-from devenv.host import commands, toolchain
+from devenv.errors import Breakage, DevenvError
+from devenv.host.commands import without_logins
 from devenv.host.folders import write_private
+from devenv.kube.client import connect
 from devenv.providers.base import Capabilities, Provider
 from devenv.providers.existing import kubeconfig
 from devenv.spec.cluster import Cluster
@@ -30,15 +31,15 @@ class ExistingProvider(Provider):
 
     async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
         write_private(self.workspace.kubeconfig, json.dumps(kubeconfig.extract(cluster.context)))
-        # Through kubectl, which says why a credential plugin failed.
-        kubectl = await toolchain.find("kubectl", cluster.kubernetes_version, self.emit)
-        probe = [kubectl, "get", "--raw=/api", f"--request-timeout={PROBE_SECONDS}s"]
-        answer = await commands.run(probe, environ=self.workspace.task_environ())
-        if answer.code:
+        try:
+            async with connect(self.workspace.kubeconfig) as client:
+                await client.read("GET", "/api", seconds=PROBE_SECONDS)
+        except DevenvError as error:
+            cause = error.message.removeprefix(f"cannot use {self.workspace.kubeconfig}: ")
             raise Breakage(
-                f"cannot use the context {cluster.context}: {answer.stderr.strip()}",
+                f"cannot use the context {cluster.context}: {without_logins(cause)}",
                 f"`kubectl --context {cluster.context} get --raw /api` must work.",
-            )
+            ) from error
         is_new = not self.folder.exists()
         self.folder.mkdir(exist_ok=True)
         task_status.started()
