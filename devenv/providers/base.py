@@ -71,6 +71,10 @@ class Provider(ABC):
         """Of a started cluster. None if its API server cannot reach this machine."""
         return None
 
+    async def reaches(self, host: str, port: int) -> bool:
+        """Whether the API server can connect to that address in the cluster."""
+        return True
+
     async def load_image(self, reference: str) -> bool:
         """Make a local Docker image available to the nodes. False if it already was."""
         raise BadInput(f"the {self.name} provider cannot load images.")

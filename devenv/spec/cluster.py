@@ -15,6 +15,7 @@ from devenv.spec.fields import (
     Version,
     matching,
 )
+from devenv.spec.simulation import Rule
 
 OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
 
@@ -44,6 +45,7 @@ class Cluster(Model):
     kind_config: LocalPath | None = None
     node_image: str | None = None
     context: Text | None = None
+    simulate: Annotated[list[Rule], OneOrMore] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from devenv.kube.matching import is_operation
 from devenv.kube.objects import Obj
 from devenv.spec.fields import Data, Model, OneOrMore, Regex, Text, seconds
-from devenv.spec.patterns import check_operators, is_operation
+from devenv.spec.patterns import check_operators
 from devenv.spec.problems import suggestion
 
 # The status is left out: a rule that matched on what it changes would never come to rest.

@@ -1,32 +1,44 @@
 """The life of an embedded cluster."""
 
+import json
 import shutil
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import anyio
 from anyio.abc import TaskStatus
 
 from devenv.concurrency import each
-from devenv.errors import DevenvError
+from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Working
-from devenv.host import toolchain
+from devenv.host import frozen, toolchain
+from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
-from devenv.kube.objects import Obj, condition
+from devenv.kube.objects import Obj, condition, name_of
+from devenv.kube.resources import NODES
 from devenv.providers import kind_config
 from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
-from devenv.providers.embedded import flags
+from devenv.providers.embedded import flags, kubelet
+from devenv.providers.embedded.kubelet.script import Simulation
 from devenv.providers.embedded.servers import BINARIES, SERVERS, START_SECONDS, Servers
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
 from devenv.providers.topology import Topology
 from devenv.spec.cluster import Cluster
+from devenv.spec.problems import suggestion
+from devenv.spec.simulation import Rule
+
+# Raise it when servers that an older devenv left running will no longer do. They are restarted.
+REVISION = 2
 
 
 class EmbeddedProvider(Provider):
     name = "embedded"
-    capabilities = Capabilities(containers=False, shared=False, starts_fast=True)
+    capabilities = Capabilities(
+        containers=False, shared=False, starts_fast=True, simulates=True, stops_nodes=True
+    )
 
     def __init__(self, workspace: Workspace, emit: Emit) -> None:
         super().__init__(workspace, emit)
@@ -42,10 +54,12 @@ class EmbeddedProvider(Provider):
         }
 
     async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
+        rules = json.loads(json.dumps([rule.model_dump() for rule in cluster.simulate]))
         if await self._is_healthy():
             self._launched.set()
+            is_changed = await self._change_simulation(declared=rules, stopped_nodes=[])
             task_status.started()
-            return False
+            return is_changed
         topology = self._topology(cluster)
         servers = await self._servers(cluster)
         is_new = not self.folder.exists()
@@ -55,6 +69,7 @@ class EmbeddedProvider(Provider):
             if not is_new:
                 await stop(self.workspace.servers)
             self.folder.mkdir(mode=0o700, exist_ok=True)
+            self._store(replace(self._simulation, declared=rules, stopped_nodes=[]))
             await servers.seed_store()
             await servers.start_api(flags.api_server_of(topology))
             task_status.started()
@@ -62,7 +77,7 @@ class EmbeddedProvider(Provider):
         except BaseException:
             await (self.destroy() if is_new else stop(self.workspace.servers))
             raise
-        (self.folder / "ready").touch()
+        (self.folder / "ready").write_text(str(REVISION))
         return True
 
     async def wait_launched(self) -> None:
@@ -75,6 +90,52 @@ class EmbeddedProvider(Provider):
 
     async def host_address(self) -> HostAddress:
         return HostAddress("127.0.0.1")
+
+    async def simulate(self, rules: Sequence[Rule]) -> None:
+        added = [rule.model_dump() for rule in rules]
+        await self._change_simulation(added=[*self._simulation.added, *added])
+
+    async def clear_simulation(self) -> None:
+        await self._change_simulation(added=[])
+
+    async def stop_node(self, name: str) -> None:
+        self._check_node(name)
+        await self._change_simulation(stopped_nodes=sorted({*self._simulation.stopped_nodes, name}))
+
+    async def start_node(self, name: str) -> None:
+        self._check_node(name)
+        others = [node for node in self._simulation.stopped_nodes if node != name]
+        await self._change_simulation(stopped_nodes=others)
+
+    @property
+    def _simulation(self) -> Simulation:
+        return Simulation.read(self.folder / kubelet.SIMULATION_FILE)
+
+    @property
+    def _node_names(self) -> list[str]:
+        return list(json.loads((self.folder / kubelet.NODES_FILE).read_bytes()))
+
+    def _check_node(self, name: str) -> None:
+        if name not in (names := self._node_names):
+            raise BadInput(f"there is no node {name!r}; {suggestion(name, names)}")
+
+    def _store(self, simulation: Simulation) -> None:
+        write_private(self.folder / kubelet.SIMULATION_FILE, json.dumps(asdict(simulation)))
+
+    async def _change_simulation(self, **changes: Any) -> bool:
+        """Returns once the kubelet has acted on them: False if they change nothing."""
+        if (changed := replace(self._simulation, **changes)) == self._simulation:
+            return False
+        self._store(changed)
+        async with connect(self.workspace.kubeconfig) as client:
+            present = set(map(name_of, await client.items(NODES, metadata_only=True)))
+            # Every node leads to the one simulated kubelet.
+            if not (node := next(filter(present.__contains__, self._node_names), None)):
+                raise Breakage("every node has been deleted.", "`devenv up --recreate` mends that.")
+            await client.read(
+                "POST", f"{NODES.path(node, subresource='proxy')}/{kubelet.RELOAD_PATH}"
+            )
+        return True
 
     def _topology(self, cluster: Cluster) -> Topology:
         if cluster.kind_config:
@@ -108,8 +169,10 @@ class EmbeddedProvider(Provider):
 
     async def _is_healthy(self) -> bool:
         running = [self.workspace.server(name).is_running() for name in SERVERS]
-        if not (all(running) and (self.folder / "ready").exists()):
+        ready = self.folder / "ready"
+        if not (all(running) and ready.exists() and ready.read_text() == str(REVISION)):
             return False
+        frozen.resume(self.workspace.servers)
         try:
             async with connect(self.workspace.kubeconfig) as client:
                 await wait_answers(client, "/readyz", seconds=5)

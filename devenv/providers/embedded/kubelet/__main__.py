@@ -3,33 +3,51 @@
 import json
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 
 import anyio
 
-from devenv.concurrency import task_group
+from devenv.concurrency import each, task_group
 from devenv.errors import DevenvError
-from devenv.kube.client import connect
-from devenv.kube.resources import CLAIMS, NODES, PODS, VOLUMES
-from devenv.providers.embedded.kubelet import NODES_FILE, egress, volumes
-from devenv.providers.embedded.kubelet.loop import reconcile_forever
+from devenv.kube.client import Client, connect
+from devenv.kube.resources import CLAIMS, NODES, VOLUMES
+from devenv.providers.embedded.kubelet import NODES_FILE, SIMULATION_FILE, api, egress, volumes
+from devenv.providers.embedded.kubelet.loop import Loop
 from devenv.providers.embedded.kubelet.nodes import Nodes
 from devenv.providers.embedded.kubelet.pods import Pods
+from devenv.providers.embedded.kubelet.script import Simulation
 
 
 async def simulate(kubeconfig: Path) -> None:
-    declared = json.loads(Path(NODES_FILE).read_bytes())
-    async with connect(kubeconfig) as client, task_group() as tasks:
-        await tasks.start(egress.refuse_forever)
-        await client.apply(volumes.STORAGE_CLASS, "kubelet")
-        nodes = await Nodes.register(client, declared)
-        pods = await Pods.resume(client, nodes.addresses)
-        tasks.start_soon(nodes.renew_leases_forever)
-        tasks.start_soon(reconcile_forever, client, NODES, nodes.revive)
-        tasks.start_soon(reconcile_forever, client, PODS, pods.advance)
-        tasks.start_soon(reconcile_forever, client, CLAIMS, lambda c: volumes.provision(client, c))
-        tasks.start_soon(reconcile_forever, client, VOLUMES, lambda v: volumes.reclaim(client, v))
-        logging.info("simulating %d nodes; no container runs", len(declared))
+    async def reload() -> None:
+        pods.simulation = simulation = Simulation.read(Path(SIMULATION_FILE))
+        stopped = set(simulation.stopped_nodes)
+        switched = [n for n in nodes.by_name.values() if n.is_stopped != (n.name in stopped)]
+        for node in switched:
+            node.is_stopped = not node.is_stopped
+            if not node.is_stopped:
+                pods.lose_containers(node)
+        await each(node_loop.reconcile, [("", node.name) for node in switched])
+        await pods.loop.reconcile_all()
+
+    async with connect(kubeconfig) as connected, task_group() as tasks:
+        # The API server takes the name of a field's manager from this.
+        client = Client(connected.transport.with_headers(("User-Agent", "kubelet")))
+        nodes = Nodes(client, json.loads(Path(NODES_FILE).read_bytes()))
+        node_loop = Loop(client, NODES, nodes.reconcile)
+        pods = Pods(client, nodes.by_name, tasks)
+        await reload()
+        await tasks.start(egress.serve, client)
+        async with api.serving(pods, reload):
+            await pods.start()
+            await client.apply(volumes.STORAGE_CLASS, "kubelet")
+            await nodes.register()
+            await tasks.start(node_loop.run)
+            await tasks.start(Loop(client, CLAIMS, partial(volumes.serve, client)).run)
+            await tasks.start(Loop(client, VOLUMES, partial(volumes.reclaim, client)).run)
+            logging.info("simulating %d nodes; no container runs", len(nodes.by_name))
+            await nodes.renew_leases_forever()
 
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")

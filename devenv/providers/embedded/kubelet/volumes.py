@@ -2,12 +2,12 @@
 
 from devenv.kube.client import Client
 from devenv.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
-from devenv.kube.resources import VOLUMES
+from devenv.kube.resources import CLAIMS, VOLUMES
 
 PROVISIONER = "devenv.io/simulated"
 PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 
-# Named and bound as kind's default class is.
+# Named and bound as kind's default class is. Unlike that one, it expands, as most clouds' do.
 STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",
@@ -17,14 +17,26 @@ STORAGE_CLASS = {
     },
     "provisioner": PROVISIONER,
     "volumeBindingMode": "WaitForFirstConsumer",
+    "allowVolumeExpansion": True,
 }
 
 
-async def provision(client: Client, claim: Obj) -> None:
+async def serve(client: Client, claim: Obj) -> None:
     """The volume controller names the provisioner on a claim once it is time to provision."""
-    provisioner = annotations_of(claim).get("volume.kubernetes.io/storage-provisioner")
-    if provisioner != PROVISIONER or dig(claim, "spec", "volumeName"):
+    if annotations_of(claim).get("volume.kubernetes.io/storage-provisioner") != PROVISIONER:
         return
+    wanted = {"storage": claim["spec"]["resources"]["requests"]["storage"]}
+    if not (volume := dig(claim, "spec", "volumeName")):
+        await _provision(client, claim)
+    elif dig(claim, "status", "capacity", default=wanted) != wanted:
+        await client.patch(VOLUMES, volume, {"spec": {"capacity": wanted}})
+        expanded = {"status": {"capacity": wanted}}
+        await client.patch(
+            CLAIMS, name_of(claim), expanded, namespace_of(claim), subresource="status"
+        )
+
+
+async def _provision(client: Client, claim: Obj) -> None:
     spec, uid = claim["spec"], claim["metadata"]["uid"]
     volume = {
         "apiVersion": "v1",
