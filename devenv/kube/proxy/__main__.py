@@ -47,7 +47,7 @@ class Proxy:
         self._token = secrets.token_urlsafe()
         self._tls = server_context(folder)
         self._journal = Writer(folder)
-        self._session = relaying.new_session()
+        self._sender = relaying.Sender()
         self._listeners: dict[str, Listener] = {}
 
     async def serve(self) -> None:
@@ -79,7 +79,7 @@ class Proxy:
         return await handler(request)
 
     async def _listen(self, name: str, access: Access, port: int = 0) -> None:
-        route = Route(name, access, self._session, self._journal)
+        route = Route(name, access, self._sender, self._journal)
         server = web.Server(
             route.handle,
             handler_cancellation=True,  # a watch ends with its client

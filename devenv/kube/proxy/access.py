@@ -65,7 +65,8 @@ class Access:
             cluster.setdefault("certificate-authority-data", trusted)
         write_private(self.folder / "anonymous", _kubeconfig(config, context, cluster, {}))
 
-        if any(map(user.get, LENT)):
+        # Without TLS a client sends no token, and so neither may the proxy.
+        if any(map(user.get, LENT)) or not cluster["server"].startswith("https:"):
             user = {key: user[key] for key in IMPERSONATION if key in user} | {"token": self.secret}
         elif user.get("tokenFile"):
             user["tokenFile"] = str(self.upstream.parent / user["tokenFile"])

@@ -11,6 +11,7 @@ from aiohttp.http import StreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
+from devenv.kube.credentials import Credentials
 from devenv.kube.proxy.access import Access
 
 HEADER_BYTES = 2**20  # as Go's servers allow
@@ -25,17 +26,6 @@ Body = bytes | AsyncIterator[bytes]
 Send = Callable[[bytes], Awaitable[None]]
 # Takes what the server sends to the client.
 Pump = Callable[[AsyncIterable[bytes], Send], Awaitable[None]]
-
-
-def new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
-        timeout=aiohttp.ClientTimeout(sock_connect=10),
-        max_field_size=HEADER_BYTES,
-        max_headers=10_000,  # each warning is one
-    )
 
 
 def forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:
@@ -62,24 +52,40 @@ async def read_body(incoming: web.BaseRequest) -> Body:
     return bytes(begun)
 
 
-async def send(
-    session: aiohttp.ClientSession,
-    access: Access,
-    method: str,
-    target: URL,
-    headers: CIMultiDict[str],
-    body: Body = b"",
-) -> aiohttp.ClientResponse:
-    is_own = access.is_own(headers.get("Authorization", ""))
+class Sender:
+    """The connections to the server."""
 
-    async def attempt(*, afresh: bool) -> aiohttp.ClientResponse:
-        login = await (access.own(afresh=afresh) if is_own else access.anonymous())
+    def __init__(self) -> None:
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}  # by SOCKS proxy
+
+    async def send(
+        self, access: Access, method: str, target: URL, headers: CIMultiDict[str], body: Body = b""
+    ) -> aiohttp.ClientResponse:
+        if not access.is_own(headers.get("Authorization", "")):
+            return await self._send_as(await access.anonymous(), method, target, headers, body)
+        del headers["Authorization"]
+        reply = await self._send_as(await access.own(), method, target, headers, body)
+        if reply.status == 401 and isinstance(body, bytes):  # what a plugin issued expires
+            reply.release()
+            return await self._send_as(await access.own(afresh=True), method, target, headers, body)
+        return reply
+
+    async def _send_as(
+        self, login: Credentials, method: str, target: URL, headers: CIMultiDict[str], body: Body
+    ) -> aiohttp.ClientResponse:
+        if login.socks_proxy not in self._sessions:
+            self._sessions[login.socks_proxy] = aiohttp.ClientSession(
+                connector=login.connector(),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                skip_auto_headers=("Accept", "Content-Type", "User-Agent"),
+                timeout=aiohttp.ClientTimeout(sock_connect=10),
+                max_field_size=HEADER_BYTES,
+                max_headers=10_000,  # each warning is one
+            )
         sent = headers.copy()
-        if is_own:
-            del sent["Authorization"]
         # Whom to impersonate is for the process to say.
-        sent.extend((k, v) for k, v in login.headers if not k.startswith("Impersonate-"))
-        return await session.request(
+        sent.extend(each for each in login.headers if not each[0].startswith("Impersonate-"))
+        return await self._sessions[login.socks_proxy].request(
             method,
             URL(login.server + target.raw_path_qs, encoded=True),
             headers=sent,
@@ -89,12 +95,6 @@ async def send(
             server_hostname=login.server_name,
             proxy=login.proxy,
         )
-
-    reply = await attempt(afresh=False)
-    if reply.status == 401 and is_own and isinstance(body, bytes):  # what a plugin issued expires
-        reply.release()
-        return await attempt(afresh=True)
-    return reply
 
 
 async def copy(source: AsyncIterable[bytes], sink: Send) -> None:

@@ -29,9 +29,7 @@ NO_STREAMED_LISTS = (
 
 
 class Route:
-    def __init__(
-        self, name: str, access: Access, session: aiohttp.ClientSession, journal: Writer
-    ) -> None:
+    def __init__(self, name: str, access: Access, sender: relaying.Sender, journal: Writer) -> None:
         self.name = name
         self.access = access
         self.faults: list[Armed] = []
@@ -40,7 +38,7 @@ class Route:
         self.killed = asyncio.Event()
         self._healed = asyncio.Event()
         self._watches: dict[asyncio.Timeout, Obj] = {}
-        self._session = session
+        self._sender = sender
         self._journal = journal
         self._denials = denials.Keeper(access.folder)
 
@@ -95,9 +93,7 @@ class Route:
                 return old
         if request["verb"] == "watch" and "cbor" in headers.get("Accept", ""):
             headers["Accept"] = wire.JSON  # `wire` cannot tell where an event in CBOR ends
-        sending = relaying.send(
-            self._session, self.access, incoming.method, incoming.rel_url, headers, body
-        )
+        sending = self._sender.send(self.access, incoming.method, incoming.rel_url, headers, body)
         async with await sending as reply:
             return await self._answer(incoming, request, reply)
 
@@ -183,7 +179,7 @@ class Route:
         if is_get:
             url, headers["Accept"] = url.parent, wire.JSON
         url = url.with_query(faults.old_list(request, incoming.query, fault.revision))
-        async with await relaying.send(self._session, self.access, "GET", url, headers) as reply:
+        async with await self._sender.send(self.access, "GET", url, headers) as reply:
             if reply.status != 200:
                 fault.obstacle = wire.message(await reply.read())
                 return None
