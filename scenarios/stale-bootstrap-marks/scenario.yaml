@@ -2,8 +2,9 @@ apiVersion: devenv/v1
 kind: Scenario
 name: stale-bootstrap-marks
 description: >-
-  A node that has passed a bootstrap-only rule is marked with the rule's name. So a later rule of
-  that name never taints it, whatever its conditions. The bug is re-enacted by the controller's flag.
+  A node that has passed a bootstrap-only rule is marked with the rule's name. A later rule of
+  that name taints the node, and then skips it for that mark, so it is never released. The bug is
+  re-enacted by the controller's flag.
 source: https://github.com/kubernetes-sigs/node-readiness-controller/issues/247
 environment: ../../devenv.yaml
 variants:
@@ -52,15 +53,24 @@ steps:
   - name: The controller catches up with the new rule
     expect: *rule
     observed: true
+  - name: The worker is tainted again
+    expect: *tainted
+  - name: Its security agent comes up
+    patch:
+      apiVersion: v1
+      kind: Node
+      metadata: {name: "${cluster}-worker"}
+      status: {conditions: [{type: example.io/SecurityAgentReady, status: "True"}]}
+    subresource: status
 reproduced:
-  - name: The worker stays untainted
-    expect: *released
-    for: 500ms
+  - name: The worker stays tainted
+    expect: *tainted
+    for: 1s
   - name: It bears the old rule's mark, which holds nothing but the name
     expect:
       apiVersion: v1
       kind: Node
       metadata: {annotations: {readiness.k8s.io/bootstrap-completed-bootstrap: {$not: null}}}
 fixed:
-  - name: The worker is judged afresh, and tainted
-    expect: *tainted
+  - name: The worker is released
+    expect: *released

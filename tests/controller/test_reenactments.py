@@ -47,7 +47,9 @@ async def test_stale_bootstrap_marks(cluster, controller):
     await cluster.remove("agent")
     await cluster.report("one", Agent="False")
     await cluster.enforce(a_rule(enforcementMode="bootstrap-only"))
-    assert taints_of(await cluster.passed()) == set()
+    assert await cluster.taints() == {"agent"}
+    await cluster.report("one", Agent="True")
+    assert taints_of(await cluster.passed()) == {"agent"}
 
 
 async def test_a_mutable_effect_orphans_a_taint_with_no_flag(cluster, running):

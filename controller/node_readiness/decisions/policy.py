@@ -1,4 +1,4 @@
-"""The four judgements that upstream once got wrong, gathered so that each can be replaced."""
+"""The judgements that upstream once got wrong, gathered so that each can be replaced."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,6 +30,10 @@ class Policy:
     answers_for: Callable[[Rule, Node], bool] = selects_or_holds
     cleans_up: Callable[[Rule, Node], bool] = enforced_or_holds
     mark_of: Callable[[Rule], str] = mark_by_uid
+    only_passes_heed_marks: bool = False  # a sweep ignores a mark, and a pass skips its node
+    marks_untainted_nodes: bool = True  # and not only those that it releases
+    marks_apart: bool = False  # in a second, unconditional patch, whose failure is only logged
+    retries_passes: bool = True
 
     def is_bootstrapped(self, rule: Rule, node: Node) -> bool:
         return rule.bootstrap_only and self.mark_of(rule) in node.marks

@@ -79,10 +79,14 @@ def _stance(rule: Rule, node: Node, policy: Policy, is_sweep: bool) -> Stance | 
         return Stance.RELEASE
     is_satisfied = rule.is_satisfied_by(node)
     if policy.is_bootstrapped(rule, node):
-        return Stance.RELEASE if rule.uid in node.holds or (is_sweep and is_satisfied) else None
+        if not policy.only_passes_heed_marks:
+            return Stance.RELEASE if rule.uid in node.holds or (is_sweep and is_satisfied) else None
+        if not is_sweep:
+            return None
     if not is_satisfied:
         return Stance.HOLD
-    return Stance.GRADUATE if rule.bootstrap_only else Stance.RELEASE
+    is_to_mark = policy.marks_untainted_nodes or rule.taint_id in node.taints
+    return Stance.GRADUATE if rule.bootstrap_only and is_to_mark else Stance.RELEASE
 
 
 def _settle(

@@ -1,10 +1,11 @@
 """The node pass: one node, all rules."""
 
+import logging
 import time
 from collections.abc import Sequence
 
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import timestamp
+from devenv.kube.objects import timestamp, without
 from node_readiness.decisions.policy import Policy
 from node_readiness.decisions.status import Evaluation, Failure
 from node_readiness.decisions.taints import Decision, decide
@@ -13,6 +14,8 @@ from node_readiness.reconcile.events import Events
 from node_readiness.reconcile.ledger import Ledger
 from node_readiness.reconcile.metrics import Metrics
 from node_readiness.runtime.cache import Cache
+
+log = logging.getLogger(__name__)
 
 
 class NodeReconciler:
@@ -53,16 +56,31 @@ class NodeReconciler:
             elif rule.uid in sweeping or not self._is_frozen(ledger, found):
                 ledger.record(name, Evaluation.of(rule, node, now))
                 self._metrics.evaluated(rule, node, seconds)
-        if errors:
+        if errors and self._policy.retries_passes:
             raise next(iter(errors.values()))
 
     async def _write(self, node: Node, decision: Decision) -> Node:
         if not decision.changes_node:
             return node
+        if self._policy.marks_apart and decision.graduates:
+            return await self._write_marks_apart(node, decision)
         written = await self._nodes.patch(node, decision.patch(node))
         self._events.written(node, decision)
         self._metrics.written(node, decision)
         return written
+
+    async def _write_marks_apart(self, node: Node, decision: Decision) -> Node:
+        """Only a re-enactment does this."""
+        marks = {
+            key: decision.annotations[key] for key in map(self._policy.mark_of, decision.graduates)
+        }
+        rest = decision._replace(annotations=without(decision.annotations, *marks), graduates=[])
+        node = await self._write(node, rest)
+        try:
+            return await self._nodes.patch(node, {"metadata": {"annotations": marks}}, locked=False)
+        except (ApiError, Unreachable) as error:
+            log.warning("cannot mark %s as bootstrapped: %s", node.name, error)
+            return node
 
     def _is_frozen(self, ledger: Ledger, node: Node) -> bool:
         """Between sweeps, the status shows a bootstrapped node as it was when released."""

@@ -52,9 +52,9 @@ class Cache(Generic[T]):
                     self.observe(name_of(change.latest), change.after)
                 self.filled.set()
 
-    async def patch(self, item: T, patch: Obj, subresource: str = "") -> T:
-        """Merge-patch the object, provided that it is still as `item` shows it."""
-        metadata = patch.get("metadata", {}) | {"resourceVersion": item.version}
+    async def patch(self, item: T, patch: Obj, subresource: str = "", *, locked: bool = True) -> T:
+        """Merge-patch the object: if `locked`, provided that it is still as `item` shows it."""
+        metadata = patch.get("metadata", {}) | ({"resourceVersion": item.version} if locked else {})
         try:
             answer = await self._client.patch(
                 self._resource, item.name, patch | {"metadata": metadata}, subresource=subresource
