@@ -47,7 +47,7 @@ async def find(emit: Emit) -> Path | None:
 
 def would_hide(path: str, needed: Collection[Path]) -> bool:
     """Whether a mount there would cover one of these, or what every command needs."""
-    own = map(Path, ("/tmp", "/proc", "/dev", "/usr/bin", sys.prefix, sys.base_prefix, SHIM))
+    own = map(Path, ("/tmp", "/proc", "/dev", "/usr/bin", sys.prefix, sys.base_prefix, __file__))
     return any(each.resolve().is_relative_to(Path(path).resolve()) for each in (*own, *needed))
 
 
