@@ -28,7 +28,7 @@ async def open_transport(
 ) -> AsyncIterator["Transport"]:
     login = await credentials.load(kubeconfig)
     session = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),  # watches hold connections; callers bound the rest
+        connector=login.connector(),
         read_bufsize=BUFFER_BYTES,
     )
     try:
