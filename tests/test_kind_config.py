@@ -4,7 +4,7 @@ import pytest
 
 from devenv.errors import BadInput
 from devenv.providers import kind_config
-from devenv.providers.kind import configuration
+from devenv.providers.kind import configuration, images
 from devenv.providers.topology import Node
 from devenv.spec.cluster import Cluster
 
@@ -79,6 +79,36 @@ def test_a_patch_for_another_version_of_kubeadm_is_skipped_as_kind_skips_it(writ
     body = "apiVersion: kubeadm.k8s.io/v1beta4, nodeRegistration: {taints: [{key: a, effect: x}]}"
     file = write(f"{patch('JoinConfiguration', body)}\nnodes: [{{}}, {{role: worker}}]")
     assert kind_config.simulated_topology(file, "1.34").nodes[1].taints == []
+    assert kind_config.simulated_topology(file, "1.36").nodes[1].taints != []
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "is_skipped"),
+    [
+        ({"kubernetesVersion": "1.35"}, "0.31", False),
+        ({"kubernetesVersion": "1.36"}, "0.33", True),
+        ({"nodeImage": "mirror.test/node:v1.37.0"}, "0.33", True),
+    ],
+)
+def test_newer_nodes_get_a_newer_kind_and_a_word_on_old_patches(write, fields, kind, is_skipped):
+    file = write(patch("ClusterConfiguration", "apiVersion: kubeadm.k8s.io/v1beta3"))
+    cluster = Cluster(kindConfig=file, **fields)
+    config = configuration.requested(cluster)
+    assert configuration.kind_version(cluster) == kind
+    assert ("skips a patch" in configuration.skipped_patches(cluster, config)) == is_skipped
+    tuning = configuration.completed(config, "/mark")["kubeadmConfigPatches"][0]
+    assert "apiVersion" not in tuning
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.containerd]\nsnapshotter = 'native'",
+        "version = 4\n[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'native'",
+    ],
+)
+def test_images_are_unpacked_for_the_snapshotter_of_any_containerd(settings):
+    assert images.snapshotter(settings) == "native"
 
 
 def test_a_nodes_own_patch_wins(write):
@@ -123,17 +153,17 @@ def test_what_cannot_be_honoured_is_refused_by_name(write, text, named):
 
 
 def test_the_node_image_follows_the_version_unless_one_is_named(write, monkeypatch):
-    def images(**fields):
+    def chosen(**fields):
         file = write("nodes: [{image: from-kind-file}, {role: worker}]")
         config = configuration.requested(Cluster(kindConfig=file, **fields))
         return [node["image"].partition("@sha256:")[0] for node in config["nodes"]]
 
-    assert images(kubernetesVersion="1.31") == ["from-kind-file", "kindest/node:v1.31.14"]
-    assert images(nodeImage="from-file") == ["from-file"] * 2
+    assert chosen(kubernetesVersion="1.31") == ["from-kind-file", "kindest/node:v1.31.14"]
+    assert chosen(nodeImage="from-file") == ["from-file"] * 2
     with pytest.raises(BadInput, match=r"no node image for Kubernetes 1\.30\."):
-        images(kubernetesVersion="1.30")
+        chosen(kubernetesVersion="1.30")
     monkeypatch.setenv("DEVENV_NODE_IMAGE", "from-variable")
-    assert images(nodeImage="from-file") == ["from-variable"] * 2
+    assert chosen(nodeImage="from-file") == ["from-variable"] * 2
 
 
 def test_without_docker_the_error_offers_embedded_and_its_limits(project):

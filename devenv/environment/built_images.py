@@ -4,15 +4,15 @@ Each tag names its environment. So Docker itself keeps an image while any enviro
 and removes it with its last tag.
 """
 
+import re
 from collections.abc import Collection
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from devenv.environment.state import State
 from devenv.errors import Breakage
-from devenv.host import docker
 from devenv.host.digests import digest
+from devenv.host.engine import Engine, qualified
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 
@@ -27,8 +27,9 @@ def claim(workspace: Workspace, name: str, content: str) -> str:
 async def release(workspace: Workspace, reference: str) -> None:
     # Docker may be stopped, or a container may use the image. Then the next `prune` tries again.
     with suppress(Breakage):
-        await docker.call(partial(docker.untag, reference))
-        _save(workspace, _claimed(workspace) - {reference})
+        removal = await Engine.of(workspace).run("rmi", qualified(reference))
+        if not removal.code or re.search("(?i)no such image|image not known", removal.stderr):
+            _save(workspace, _claimed(workspace) - {reference})
 
 
 async def prune(workspace: Workspace, state: State, wanted: Collection[str] = ()) -> None:

@@ -12,8 +12,9 @@ import anyio
 
 from devenv.environment.state import State
 from devenv.errors import DevenvError
-from devenv.host import commands, folders, locks, pins, toolchain
+from devenv.host import commands, engine, folders, locks, pins, toolchain
 from devenv.host.workspace import Workspace
+from devenv.providers.kind.configuration import kind_version
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
 from devenv.spec.cluster import Cluster
 from devenv.spec.documents import shown
@@ -36,6 +37,7 @@ async def examine(file: Path, overrides: Overrides) -> list[Finding]:
     """With an eye on what this environment needs."""
     try:
         plan = Blueprint.read(file, overrides).preview()
+        needed = _needed(plan.cluster)
         about_file = Finding("file", "ok", f"{shown(file)}, on {plan.cluster.provider}")
     except DevenvError as error:
         plan = None
@@ -43,7 +45,7 @@ async def examine(file: Path, overrides: Overrides) -> list[Finding]:
     return [
         _platform(),
         about_file,
-        *(_tools(plan) if plan else []),
+        *(_tools(plan, needed) if plan else []),
         await _docker(is_needed=bool(plan and plan.cluster.provider == "kind")),
         *_inotify(),
         *_disk(),
@@ -53,11 +55,11 @@ async def examine(file: Path, overrides: Overrides) -> list[Finding]:
 
 
 async def docker_problem() -> str:
-    if not shutil.which("docker"):
-        return "there is no docker command on PATH"
+    if not shutil.which(program := engine.preferred()):
+        return f"there is no {program} command on PATH"
     with anyio.move_on_after(DOCKER_SECONDS):
-        answer = await commands.run(["docker", "version", "--format={{.Server.Version}}"])
-        return (answer.stderr.strip() or "docker version failed") if answer.code else ""
+        answer = await commands.run([program, "ps", "--quiet", "--last=1"])
+        return (answer.stderr.strip() or f"{program} ps failed") if answer.code else ""
     return f"the engine gave no answer in {DOCKER_SECONDS} s"
 
 
@@ -74,11 +76,11 @@ def _needed(cluster: Cluster) -> dict[str, str]:
     needed = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
     if cluster.provider == "embedded":
         return {"etcd": "", **dict.fromkeys(pins.SERVERS, cluster.kubernetes_version), **needed}
-    return {"kind": "", **needed} if cluster.provider == "kind" else needed
+    return needed | ({"kind": kind_version(cluster)} if cluster.provider == "kind" else {})
 
 
-def _tools(plan: Plan) -> Iterator[Finding]:
-    absent = {b: v for b, v in _needed(plan.cluster).items() if not toolchain.find_local(b, v)}
+def _tools(plan: Plan, needed: dict[str, str]) -> Iterator[Finding]:
+    absent = {b: v for b, v in needed.items() if not toolchain.find_local(b, v)}
     if obstacle := next(filter(None, starmap(toolchain.unobtainable, absent.items())), None):
         yield Finding("tools", "failed", obstacle.message, obstacle.cure)
     else:
@@ -96,7 +98,7 @@ def _tools(plan: Plan) -> Iterator[Finding]:
 async def _docker(*, is_needed: bool) -> Finding:
     if not (problem := await docker_problem()):
         return Finding("docker", "ok", "the engine answers")
-    cure = "Only the kind provider needs Docker: installed, started, and open to this user."
+    cure = "Only the kind provider needs Docker or Podman, started and open to this user."
     return Finding("docker", "failed" if is_needed else "warning", problem, cure)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from devenv.errors import BadInput
-from devenv.host.pins import satisfies
+from devenv.host.pins import numbers, satisfies
 from devenv.kube.objects import Obj, dig
 from devenv.providers.topology import Node, Topology, parse_taint
 from devenv.spec import documents
@@ -25,7 +25,8 @@ PLAIN_NETWORK = {
     "serviceSubnet": "10.96.0.0/16",
 }
 NETWORK_KEYS = (*PLAIN_NETWORK, "dnsSearch", "kubeProxyMode")
-PATCHED_VERSIONS = ("kubeadm.k8s.io/v1beta3", "kubelet.config.k8s.io/v1beta1")
+V1BETA3, V1BETA4 = "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"
+KUBELET_API = "kubelet.config.k8s.io/v1beta1"
 
 
 class _Patched(Model):
@@ -70,6 +71,11 @@ def read(file: Path) -> KindConfig:
     return config.but(nodes=config.nodes or [KindNode()])
 
 
+def kubeadm_api(kubernetes_version: str) -> str:
+    """The one that kind writes. It skips a patch for any other."""
+    return V1BETA4 if numbers(kubernetes_version) >= (1, 36) else V1BETA3
+
+
 def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
     """Refuses settings that would change a result. Those only containers notice are passed over."""
     config, source = read(file), documents.shown(file)
@@ -86,7 +92,7 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
         version = re.search(r"kindest/node:v(\d+\.\d+)\.", node.image or "")
         if version and not satisfies(kubernetes_version, version[1]):
             refused.append(f"image {node.image}, as kubernetesVersion is {kubernetes_version}")
-        settings = _kubeadm_settings(config, node, node is first, source)
+        settings = _kubeadm_settings(config, node, node is first, source, kubernetes_version)
         try:
             nodes.append(_registered(node, settings))
         except (ValueError, TypeError, KeyError) as error:
@@ -102,17 +108,20 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
     return Topology(nodes, config.feature_gates, config.runtime_config)
 
 
-def _kubeadm_settings(config: KindConfig, node: KindNode, is_first: bool, source: str) -> Obj:
+def _kubeadm_settings(
+    config: KindConfig, node: KindNode, is_first: bool, source: str, kubernetes_version: str
+) -> Obj:
     """What the patches set for a node, by dotted path. As in kind, the node's own come last."""
     registration = "InitConfiguration" if is_first else "JoinConfiguration"
+    patched = (kubeadm_api(kubernetes_version), KUBELET_API)
     settings: Obj = {}
     for text in (*config.kubeadm_config_patches, *node.kubeadm_config_patches):
         origin = f"{source}, kubeadmConfigPatches"
         for patch in documents.parse(text.encode(), origin):
             if not (kind := dig(patch.value, "kind")):
                 raise BadInput(f"{origin}: a patch has no `kind`; add it")
-            if dig(patch.value, "apiVersion") not in (None, *PATCHED_VERSIONS):
-                continue  # as the pinned kind does
+            if dig(patch.value, "apiVersion") not in (None, *patched):
+                continue
             body = {
                 k: v for k, v in patch.value.items() if k not in ("apiVersion", "kind", "metadata")
             }

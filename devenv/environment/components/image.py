@@ -5,7 +5,8 @@ import secrets
 from devenv.environment import built_images
 from devenv.environment.live import Install, Installed
 from devenv.errors import BadInput, Failure
-from devenv.host import commands, docker
+from devenv.host import commands
+from devenv.host.engine import Engine, qualified
 from devenv.spec.documents import shown
 from devenv.spec.environment import Image
 
@@ -41,9 +42,14 @@ async def _build(install: Install, image: Image) -> str:
         raise BadInput(f"there is no file {shown(dockerfile)}.", "Correct image.dockerfile.")
     workspace = install.environment.workspace
     draft = built_images.claim(workspace, image.name, f"draft-{secrets.token_hex(4)}")
-    # `docker build` is buildx where that is installed, and the legacy builder elsewhere.
+    engine = Engine.of(workspace)
+    # `docker build` is buildx where that is installed. A builder of its that runs in a container
+    # keeps the image to itself without `--load`, which the legacy builder refuses.
+    can_load = "--load" in (await engine.run("build", "--help")).stdout.split()
     command = [
-        *("docker", "build", f"--file={dockerfile}", f"--tag={draft}", "--force-rm"),
+        *(engine.program, "build", f"--file={dockerfile}", f"--tag={qualified(draft)}"),
+        "--force-rm",
+        *(["--load"] if can_load else []),
         *(f"--build-arg={name}={value}" for name, value in image.build_args.items()),
         *([f"--target={image.target}"] if image.target else []),
         image.context,
@@ -53,9 +59,10 @@ async def _build(install: Install, image: Image) -> str:
     built = await commands.run(command, environ=workspace.task_environ() | settings)
     if built.code:
         lines = [line for line in (built.stdout + built.stderr).splitlines() if line.strip()]
-        raise Failure("\n".join([f"docker could not build {image.name}:", *lines[-LAST_LINES:]]))
-    image_id = await docker.call(lambda client: client.image.inspect(draft).id)
-    reference = built_images.claim(workspace, image.name, image_id.removeprefix("sha256:")[:16])
-    await docker.call(lambda client: client.image.tag(draft, reference))
+        headline = f"{engine.program} could not build {image.name}:"
+        raise Failure("\n".join([headline, *lines[-LAST_LINES:]]))
+    [found] = await engine.inspect("image", qualified(draft))
+    reference = built_images.claim(workspace, image.name, found["Id"].removeprefix("sha256:")[:16])
+    await engine.output("tag", qualified(draft), qualified(reference))
     await built_images.release(workspace, draft)
     return reference

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from devenv.errors import Breakage
 from devenv.host import commands
+from devenv.host.engine import VARIABLE, Engine
 from devenv.host.workspace import Workspace
 
 
@@ -15,7 +16,7 @@ class Kind:
 
     @property
     def environ(self) -> dict[str, str]:
-        return self.workspace.task_environ() | {"KIND_EXPERIMENTAL_PROVIDER": "docker"}
+        return self.workspace.task_environ() | {VARIABLE: Engine.of(self.workspace).program}
 
     def command(self, *arguments: object) -> list[object]:
         return [self.binary, *arguments, f"--name={self.workspace.name}"]

@@ -11,8 +11,10 @@ from devenv.providers import kind_config
 from devenv.providers.topology import Node, Topology
 from devenv.spec.cluster import Cluster
 
-# The images published with kind 0.31.0. A tag alone may be rebuilt for another release of kind.
+# By digest where one is pinned: a tag may be rebuilt for another release of kind.
 NODE_IMAGES = {
+    "1.37.0": "",
+    "1.36.1": "3489c7674813ba5d8b1a9977baea8a6e553784dab7b84759d1014dbd78f7ebd5",
     "1.35.0": "452d707d4862f52530247495d180205e029056831160e22870e37e3f6c1ac31f",
     "1.34.3": "08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48",
     "1.33.7": "d26ef333bdb2cbe9862a0f7c3803ecc7b4303d8cea8e814b481b09949d353040",
@@ -35,6 +37,23 @@ def requested(cluster: Cluster) -> Obj:
         node.setdefault("role", "control-plane")
         node["image"] = chosen or node.get("image") or published_image(cluster.kubernetes_version)
     return config
+
+
+def kind_version(cluster: Cluster) -> str:
+    """conda-forge's, unless the nodes want a kubeadm configuration that it cannot write."""
+    is_new = kind_config.kubeadm_api(_kubernetes_of(cluster)) == kind_config.V1BETA4
+    return "0.33" if is_new else "0.31"
+
+
+def skipped_patches(cluster: Cluster, config: Obj) -> str:
+    """A warning, if the user has a kubeadm patch that kind will pass over in silence."""
+    written = kind_config.kubeadm_api(version := _kubernetes_of(cluster))
+    if others := {*re.findall(r"kubeadm\.k8s\.io/v\w+", json.dumps(config))} - {written}:
+        return (
+            f"kind writes {written} for Kubernetes {version}, and skips a patch for"
+            f" {', '.join(sorted(others))}; a patch with no apiVersion applies to any"
+        )
+    return ""
 
 
 def node_names(config: Obj, cluster_name: str) -> list[str]:
@@ -65,11 +84,17 @@ def completed(config: Obj, mark: str) -> Obj:
 def published_image(version: str) -> str:
     for published, digest in NODE_IMAGES.items():
         if satisfies(published, version):
-            return f"kindest/node:v{published}@sha256:{digest}"
+            return f"kindest/node:v{published}{digest and '@sha256:'}{digest}"
     raise BadInput(
-        f"the pinned kind has no node image for Kubernetes {version}.",
+        f"devenv knows no node image for Kubernetes {version}.",
         f"Use one of {', '.join(NODE_IMAGES)}, or name an image in cluster.nodeImage.",
     )
+
+
+def _kubernetes_of(cluster: Cluster) -> str:
+    """As the node image's tag tells, or else the file."""
+    tagged = re.search(r":v(1\.\d+\.\d+)", requested(cluster)["nodes"][0]["image"])
+    return tagged[1] if tagged else cluster.kubernetes_version
 
 
 def _labels(node: Obj, *, are_reserved: bool) -> dict[str, str]:
@@ -101,7 +126,7 @@ def _tuning(config: Obj) -> str:
     etcd = {"local": {"extraArgs": {"heartbeat-interval": "10", "election-timeout": "50"}}}
     return json.dumps(
         {
-            "apiVersion": "kubeadm.k8s.io/v1beta3",  # later versions take lists of arguments
+            # With no apiVersion, kind turns these maps into the lists that v1beta4 takes.
             "kind": "ClusterConfiguration",
             "controllerManager": {"extraArgs": manager | election},
             "scheduler": {"extraArgs": election},

@@ -1,68 +1,87 @@
 """The containers of a kind cluster, and whether devenv made them.
 
 kind labels containers with the cluster's name alone, which anyone may have used. So each node
-that devenv makes has a mount at a path with a random part, and Docker can be asked who has it.
+that devenv makes has a mount at a path with a random part.
 """
 
 import secrets
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
-from devenv.concurrency import each
-from devenv.host import docker
+from devenv.host.engine import Engine
 from devenv.host.folders import write_private
+from devenv.host.workspace import Workspace
+from devenv.kube.objects import Obj, dig
 
-BALANCER = ("label", "io.x-k8s.kind.role=external-load-balancer")
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    name: str
+    role: str
+    is_running: bool
+    mounts: dict[str, Obj]  # by their paths inside
+
+    @classmethod
+    def inspected(cls, found: Obj) -> "Container":
+        role = dig(found, "Config", "Labels", "io.x-k8s.kind.role", default="")
+        mounts = {mount["Destination"]: mount for mount in found.get("Mounts") or []}
+        return cls(found["Id"], found["Name"].lstrip("/"), role, found["State"]["Running"], mounts)
 
 
 @dataclass(frozen=True)
 class Containers:
-    cluster: str
+    workspace: Workspace
     mark_file: Path
+
+    @property
+    def engine(self) -> Engine:
+        return Engine.of(self.workspace)
 
     def new_mark(self) -> str:
         write_private(self.mark_file, mark := f"/kind/devenv-{secrets.token_hex(8)}")
         return mark
 
-    async def named_alike(self) -> set[str]:
-        """The ids of all with this cluster's name, whoever made them."""
-        return await self._find()
+    async def named_alike(self) -> list[Container]:
+        """All with this cluster's name, whoever made them."""
+        label = f"--filter=label=io.x-k8s.kind.cluster={self.workspace.name}"
+        ids = (await self.engine.output("ps", "--all", "--quiet", label)).split()
+        found = map(Container.inspected, await self.engine.inspect("container", *ids))
+        return sorted(found, key=lambda container: container.name)
 
-    async def nodes(self) -> set[str]:
-        """The ids of the nodes that devenv made."""
-        if not self.mark_file.exists():
-            return set()
-        return await self._find(("volume", self.mark_file.read_text()))
+    def marked(self, containers: list[Container]) -> list[Container]:
+        mark = self.mark_file.read_text() if self.mark_file.exists() else None
+        return [container for container in containers if mark in container.mounts]
 
-    async def start_stopped(self) -> dict[str, str]:
-        """Returns the time at which each one started, by name, on Docker's clock."""
-        stopped = await self._find(("status", "exited"), ("status", "created"))
+    async def nodes(self) -> list[Container]:
+        """Those that devenv made. The first is a control plane."""
+        return self.marked(await self.named_alike())
 
-        async def start(container_id: str) -> tuple[str, str]:
-            await docker.call(lambda client: client.container.start(container_id))
-            container = await docker.call(lambda client: client.container.inspect(container_id))
-            return await docker.call(
-                lambda _: (container.name, f"{container.state.started_at:%Y-%m-%dT%H:%M:%SZ}")
-            )
-
-        return dict(await each(start, stopped))
+    async def start(self, containers: list[Container]) -> dict[str, str]:
+        """Those that are stopped. Returns when each started, by name, on the engine's clock."""
+        if not (ids := [container.id for container in containers if not container.is_running]):
+            return {}
+        await self.engine.output("start", *ids)
+        started = {
+            Container.inspected(found).name: datetime.fromisoformat(found["State"]["StartedAt"])
+            for found in await self.engine.inspect("container", *ids)
+        }
+        return {name: f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for name, at in started.items()}
 
     async def remove(self) -> None:
         """As `kind delete cluster`, but by id, and with no kubeconfig to edit."""
         if not self.mark_file.exists():
             return
-        ours = await self.nodes()
-        others = await self.named_alike() - ours
+        ours = self.marked(named_alike := await self.named_alike())
         # A load balancer takes no mounts. It is ours unless it stands before someone else's nodes.
-        if others and others == await self._find(BALANCER):
-            ours |= others
-        if ours:
-            await docker.call(
-                lambda client: client.container.remove([*ours], force=True, volumes=True)
-            )
-
-    async def _find(self, *filters: Any) -> set[str]:
-        wanted: Any = [("label", f"io.x-k8s.kind.cluster={self.cluster}"), *filters]
-        found = await docker.call(lambda client: client.container.list(all=True, filters=wanted))
-        return {container.id for container in found}
+        if all(each in ours or each.role == "external-load-balancer" for each in named_alike):
+            ours = named_alike
+        if not ours:
+            return
+        if self.engine.program == "podman":  # whose `rm --force` first waits ten seconds
+            await self.engine.run("stop", "-t", "0", *(each.id for each in ours))
+        await self.engine.output("rm", "--force", "--volumes", *(each.id for each in ours))
+        volumes = [name for each in ours if (name := dig(each.mounts, "/var", "Name"))]
+        if volumes and self.engine.program == "podman":  # there kind makes them separately
+            await self.engine.output("volume", "rm", "--force", *volumes)
