@@ -147,10 +147,14 @@ class Route:
                 self._watches[deadline] = request
                 async for chunk in source:
                     buffer += chunk
-                    for frame in framing.take(buffer):
+                    frames = framing.take(buffer)
+                    if not (self.faults or is_listing):
+                        await sink(b"".join(frames))
+                        continue
+                    for frame in frames:
                         if is_listing:
                             is_listing = not wire.is_bookmark(frame)
-                        elif self.faults and wire.is_change(frame):
+                        elif wire.is_change(frame):
                             await self._withhold(request)
                         await sink(frame)
         except TimeoutError:
