@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from devenv.host import ports
@@ -151,10 +152,15 @@ class Proxy:
         return web.json_response({"faults": armed, "crashed": route.crashed.is_set()})
 
 
+def _quotes_no_request(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
 async def main(folder: Path) -> None:
     await Proxy(folder).serve()
 
 
 if __name__ == "__main__":
     logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("aiohttp.server").addFilter(_quotes_no_request)
     asyncio.run(main(Path(sys.argv[1])))

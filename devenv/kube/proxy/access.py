@@ -5,11 +5,12 @@ gets a secret of its own in its place, and only a request that bears it is sent 
 certificate. Any other is sent with nothing but its own headers.
 """
 
+import asyncio
 import base64
 import hmac
 import json
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import yaml
@@ -53,6 +54,7 @@ class Access:
     secret: str
     _own: Credentials | None = None
     _anonymous: Credentials | None = None
+    _logging_in: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def write_files(self, port: int, authority: bytes) -> None:
         config = yaml.load(self.upstream.read_text(encoding="utf-8"), yaml.CSafeLoader)
@@ -84,10 +86,11 @@ class Access:
         is_secret = hmac.compare_digest(token.encode(errors="replace"), self.secret.encode())
         return is_secret and scheme.lower() == "bearer"
 
-    async def own(self, *, afresh: bool = False) -> Credentials:
-        if afresh or not self._own:
-            self._own = await credentials.load(self.upstream)
-        return self._own
+    async def own(self, refused: Credentials | None = None) -> Credentials:
+        async with self._logging_in:  # a plugin may open a browser, and once is enough
+            if self._own is None or self._own is refused:
+                self._own = await credentials.load(self.upstream)
+            return self._own
 
     async def anonymous(self) -> Credentials:
         """Its TLS context is another, and so are its connections."""

@@ -64,10 +64,11 @@ class Sender:
         if not access.is_own(headers.get("Authorization", "")):
             return await self._send_as(await access.anonymous(), method, target, headers, body)
         del headers["Authorization"]
-        reply = await self._send_as(await access.own(), method, target, headers, body)
+        login = await access.own()
+        reply = await self._send_as(login, method, target, headers, body)
         if reply.status == 401 and isinstance(body, bytes):  # what a plugin issued expires
             reply.release()
-            return await self._send_as(await access.own(afresh=True), method, target, headers, body)
+            return await self._send_as(await access.own(login), method, target, headers, body)
         return reply
 
     async def _send_as(

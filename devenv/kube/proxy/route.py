@@ -73,8 +73,9 @@ class Route:
                 if "time" not in request:
                     self._record(request, 0)
         except (aiohttp.ClientError, OSError, DevenvError) as error:
-            # Not the error's own words, which may hold the URL's query.
-            cause = error if isinstance(error, DevenvError | OSError) else type(error).__name__
+            # The words of other errors may hold the URL's query.
+            is_safe = isinstance(error, DevenvError | aiohttp.ClientConnectorError)
+            cause = error if is_safe else type(error).__name__
             log.warning("%s: %s: %s", self.name, subject(request), cause)
             return _hang_up(incoming)  # as the server did
 
