@@ -74,7 +74,14 @@ def up(
 @options.selection
 @options.output
 @click.option("--all", "everything", is_flag=True, help="Remove every environment.")
-def down(file: Path | None, name: str | None, as_json: bool, everything: bool) -> None:
+@click.option(
+    "--prune-data",
+    is_flag=True,
+    help="On an existing cluster, also delete CRDs, namespaces and claims that hold data.",
+)
+def down(
+    file: Path | None, name: str | None, as_json: bool, everything: bool, prune_data: bool
+) -> None:
     """Remove what devenv made.
 
     \b
@@ -88,7 +95,7 @@ def down(file: Path | None, name: str | None, as_json: bool, everything: bool) -
     from devenv.host.workspace import Workspace
 
     workspaces = Workspace.all() if everything else [*filter(None, [locating.find(file, name)])]
-    run(lambda emit: each(lambda workspace: core.down(workspace, emit), workspaces))
+    run(lambda emit: each(partial(core.down, emit=emit, prune_data=prune_data), workspaces))
     names = [workspace.name for workspace in workspaces]
     if as_json:
         output.as_json({"removed": names})

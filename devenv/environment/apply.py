@@ -1,51 +1,85 @@
-"""Server-side apply of a component's objects, in an order that works."""
+"""A holder's objects into the cluster, in an order that works: for manifests, charts and steps."""
 
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment import inventory
+from devenv.environment.ledger import Claim, Entry, key_of, release_of
 from devenv.environment.live import Install
-from devenv.environment.objects import inventory, ownership
-from devenv.environment.objects.retrying import patiently
-from devenv.environment.objects.staging import defined_kinds, stage
-from devenv.environment.objects.writing import write
+from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
-from devenv.environment.state import Tracked
-from devenv.errors import Failure
+from devenv.errors import Failure, Timeout
 from devenv.host.digests import digest
-from devenv.kube.client import Client
+from devenv.kube.apply import apply
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj, dig, is_terminating, namespace_of
+from devenv.kube.managed_fields import managers_of
+from devenv.kube.objects import Obj, dig, is_terminating, labels_of
 from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS
+from devenv.kube.retrying import patiently
+from devenv.kube.stages import defined_kinds, stage
 from devenv.kube.watch import wait_gone
 
-Rewrite = Callable[[list[Obj]], list[Obj]]
+MANAGED_BY = "app.kubernetes.io/managed-by"
 CRD_DELETION_SECONDS = 5  # after which the CRD wait says what holds it back
 
 
-async def placed(client: Client, obj: Obj, default_namespace: str) -> Obj:
-    """The object with the namespace that it will have: none, if its kind is cluster-wide."""
-    is_namespaced = (await client.resource_of(obj)).namespaced
-    namespace = (namespace_of(obj) or default_namespace) if is_namespaced else ""
-    if namespace == namespace_of(obj):
-        return obj
-    metadata = {key: value for key, value in obj["metadata"].items() if key != "namespace"}
-    return obj | {"metadata": metadata | ({"namespace": namespace} if namespace else {})}
+def guard(install: Install, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
+    """Raises unless the component may write all of these objects."""
+    environment, objections = install.environment, []
+    is_shared = environment.provider.capabilities.shared
+    for obj in [] if install.component.adopt else desired:
+        found = live.get(key_of(obj))
+        if found is None or install.ledger.made(found) or install.ledger.adopted(found):
+            continue
+        if is_shared:
+            objections.append(f"{Entry.of(obj)} exists, and this environment did not create it.")
+        elif obj["kind"] == CRDS.kind and (owner := _other_owner(install, obj, found)):
+            objections.append(f"{Entry.of(obj)} belongs to another installation: {owner}.")
+    if objections:
+        raise Failure(
+            "\n".join(objections),
+            f"Set `adopt: true` on the component {install.component.name} to take it over.",
+        )
+
+
+def _other_owner(install: Install, desired: Obj, live: Obj) -> str:
+    owner, release = labels_of(live).get(MANAGED_BY), release_of(live)
+    prefix = install.manager.removesuffix(install.component.name)
+    is_ours = release in install.environment.holders or any(
+        manager.startswith(prefix) for manager in managers_of(live)
+    )
+    if is_ours or not owner or (owner == labels_of(desired).get(MANAGED_BY) and not release):
+        return ""
+    return f"{MANAGED_BY}={owner}" + (f", release {release}" if release else "")
+
+
+async def drifted(install: Install) -> list[tuple[Entry, Claim]]:
+    """Those of its objects that are no longer as it left them."""
+    held = list(install.ledger.held_by(install.holder))
+    live = await inventory.look_up(install.client, (e for e, _ in held), install.crds.before)
+    return [(e, claim) for e, claim in held if not e.is_intact(claim, live.get(e.key))]
 
 
 class Applier:
-    def __init__(self, install: Install, default_namespace: str) -> None:
-        self.applied: list[Tracked] = []
+    def __init__(
+        self, install: Install, namespace: str, *, manager: str = "", is_forced: bool = False
+    ) -> None:
+        """Unless it `is_forced`, it does not write an object that is as it was left."""
+        self.claims: list[Claim] = []
+        self.written: list[Obj] = []
         self.changed = False
         self._install = install
-        self._namespace = default_namespace
-        self._previous = {tracked.key: tracked for tracked in install.record.objects}
+        self._namespace = namespace
+        self._manager = manager or install.manager
+        self._is_forced = is_forced
+        self._rewriter = Rewriter.of(install)
 
-    async def apply(self, objects: list[Obj], rewrite: Rewrite) -> None:
+    async def apply(self, objects: list[Obj]) -> None:
         """Custom resources go last, once their CRDs can serve them."""
         install, own_crds = self._install, defined_kinds(objects)
         served: list[Obj] = []
@@ -58,15 +92,21 @@ class Applier:
                 served += alike
             else:
                 of_later_crds += alike
-        await self._apply_served(served, rewrite)
+        await self._apply_served(served)
         # In this order, because a custom resource may be what makes a controller add a CRD.
         for crds, waiting in (
             (own_crds.values(), of_own_crds),
             (install.component.crd_wait.crds, of_later_crds),
         ):
             if waiting:
-                await install.crds.wait(crds)
-                await self._apply_served(waiting, rewrite)
+                await install.crds.wait(crds, is_changed=self.changed)
+                await self._apply_served(waiting)
+
+    async def ensure(self, obj: Obj) -> None:
+        """Create the object if there is none of its name."""
+        live = await inventory.look_up(self._install.client, [Entry.of(obj)])
+        bare = obj | {"metadata": {"name": obj["metadata"]["name"]}}
+        await self._write_all([bare if live else obj], live, is_existence_enough=True)
 
     async def _is_served(self, api_version: str, kind: str) -> bool:
         try:
@@ -74,77 +114,108 @@ class Applier:
         except UnknownKind:
             return False
 
-    async def _apply_served(self, objects: list[Obj], rewrite: Rewrite) -> None:
-        install = self._install
-        objects = rewrite([await self._placed(obj) for obj in objects])
-        by_key = {}
-        for obj in objects:
-            tracked = inventory.track(obj, install.manager)
-            if tracked.key in by_key:
-                install.note(f"{tracked} is defined twice; the last one is used")
-            by_key[tracked.key] = (tracked, obj)
-        live = await inventory.look_up(install, (tracked for tracked, _ in by_key.values()))
-        ownership.guard(install, (obj for obj in objects if not _is_bare(obj)), live)
-        inventory.expect(install, [tracked for tracked, _ in by_key.values()], live)
-        ordered = sorted(by_key.values(), key=lambda pair: stage(pair[0].kind))
-        for _, pairs in itertools.groupby(ordered, key=lambda pair: stage(pair[0].kind)):
-            await each(lambda pair: self._write(*pair, live.get(pair[0].key)), pairs)
-        self.applied += [tracked for tracked, _ in ordered]
+    async def _apply_served(self, objects: list[Obj]) -> None:
+        install, by_key = self._install, {}
+        for obj in self._rewriter.rewrite([await self._placed(obj) for obj in objects]):
+            if key_of(obj) in by_key:
+                install.note(f"{Entry.of(obj)} is defined twice; the last one is used")
+            by_key[key_of(obj)] = obj
+        crds = None if self._is_forced or self.changed else install.crds.before
+        live = await inventory.look_up(install.client, map(Entry.of, by_key.values()), crds)
+        await self._write_all(list(by_key.values()), live)
 
     async def _placed(self, obj: Obj) -> Obj:
         try:
-            return await placed(self._install.client, obj, self._namespace)
+            return await inventory.placed(self._install.client, obj, self._namespace)
         except UnknownKind as error:
-            error.message = f"{inventory.track(obj)}: {error.message}"
+            error.message = f"{Entry.of(obj)}: {error.message}"
             error.cure = error.cure or (
-                "Install its CRD in this component or in one that it needs."
-                " If a controller makes the CRD, name it in crdWait.crds."
+                "Install its CRD in this component or in one that it needs. If a controller makes"
+                " the CRD, name it in crdWait.crds. To go without the object, give the component"
+                f" `exclude: [{{kind: {obj['kind']}}}]`."
             )
             raise
 
-    async def _write(self, tracked: Tracked, obj: Obj, live: Obj | None) -> None:
-        install, previous = self._install, self._previous.get(tracked.key)
-        tracked.digest = digest(obj)
+    async def _write_all(
+        self, objects: list[Obj], live: dict[str, Obj], *, is_existence_enough: bool = False
+    ) -> None:
+        install, due = self._install, []
+        guard(install, (obj for obj in objects if not _is_bare(obj)), live)
+        for obj in sorted(objects, key=lambda obj: stage(obj["kind"])):
+            found, content = live.get(key_of(obj)), digest(obj)
+            entry, claim = install.ledger.claim(install.holder, self._manager, obj, found)
+            self.claims.append(claim)
+            is_same = claim.digest in ("", content)
+            if found is None and is_same and claim.state == "done" and _expires(obj):
+                continue
+            if is_same and not self._is_forced and entry.is_intact(claim, found):
+                continue
+            asks_for_nothing = _is_bare(obj) and (is_existence_enough or not claim.digest)
+            if found and asks_for_nothing and not is_terminating(found):
+                install.ledger.confirm(entry, claim, found, content)
+            else:
+                due.append((entry, claim, obj, found))
+        if due:
+            install.environment.save()
+        for _, group in itertools.groupby(due, key=lambda write: stage(write[0].kind)):
+            await each(lambda write: self._write(*write), group)
+
+    async def _write(self, entry: Entry, claim: Claim, obj: Obj, live: Obj | None) -> None:
+        install = self._install
         if live and is_terminating(live):
-            if not await self._outlast(tracked, live):
+            if not await self._outlast(entry, live):
                 return
-            install.environment.state.created[tracked.key], live = "", None
-        is_as_left = previous and (previous.digest, previous.signature) == (
-            tracked.digest,
-            inventory.signature(live, install.manager),
-        )
-        if live and (is_as_left or (_is_bare(obj) and not previous)):
-            inventory.confirm(install, tracked, live)
-            return
-        if obj["kind"] == CRDS.kind:
-            install.crds.is_outdated = True
+            live = None
+        predecessors = [other.manager for other in entry.claims]
         try:
             stored = await patiently(
-                lambda: write(install, obj, live),
+                lambda: apply(install.client, obj, claim.manager, live, predecessors),
                 install.timeout,
-                lambda reason: install.working(f"retrying {tracked}: {reason}"),
+                lambda reason: install.working(f"retrying {entry}: {reason}"),
                 is_hopeless=lambda reason: refusals.cure(
                     install.environment, reason, install.component.name
                 ),
             )
         except ApiError as error:
+            is_immutable = error.status == 422 and re.search("is immutable|Forbidden: ", str(error))
+            is_edited_job = entry.kind == "Job" and "field is immutable" in error.message
+            if error.reason == "AlreadyExists":  # someone has made it since we looked
+                self.changed = True
+                await self._apply_served([obj])
+                return
+            if is_edited_job and live and install.ledger.made(live):
+                await self._replace(entry, claim, obj, live)
+                return
+            cure = "Delete the object, and `devenv up` will create it anew."
             message = Redactor([obj]).text(error.message)  # servers and webhooks quote values
-            raise Failure(f"{tracked}: {message}", _cure(error) if live else "") from None
-        inventory.confirm(install, tracked, stored)
+            raise Failure(f"{entry}: {message}", cure if live and is_immutable else "") from error
+        install.ledger.confirm(entry, claim, stored, digest(obj))
+        self.written.append(obj)
         self.changed |= _version(stored) != _version(live)
 
-    async def _outlast(self, tracked: Tracked, live: Obj) -> bool:
+    async def _replace(self, entry: Entry, claim: Claim, job: Obj, live: Obj) -> None:
+        """A Job cannot be edited, and one that was edited in the files is meant to run again."""
+        install = self._install
+        resource = await install.client.resource_of(job)
+        await install.client.delete(resource, entry.name, entry.namespace, uid=entry.uid)
+        install.note(f"replaced {entry}, which has changed")
+        await self._outlast(entry, live)
+        await self._write(entry, claim, job, None)
+
+    async def _outlast(self, entry: Entry, live: Obj) -> bool:
         """Wait for an object that is being deleted to go, since applying would not save it."""
-        install, is_crd = self._install, tracked.kind == CRDS.kind
-        install.working(f"waiting for {tracked} to finish being deleted")
-        install.crds.is_outdated |= is_crd
+        install, is_crd = self._install, entry.kind == CRDS.kind
+        install.working(f"waiting for {entry} to finish being deleted")
+        self.changed = True
         resource = await install.client.resource_of(live)
         with anyio.move_on_after(CRD_DELETION_SECONDS if is_crd else install.timeout):
-            await wait_gone(install.client, resource, tracked.name, tracked.namespace)
+            await wait_gone(install.client, resource, entry.name, entry.namespace)
+            install.ledger.observe(entry, None)
+            install.environment.save()
             return True
         if not is_crd:
             finalizers = ", ".join(dig(live, "metadata", "finalizers", default=["its contents"]))
-            raise Failure(f"{tracked} is being deleted, and is held back by {finalizers}.")
+            raise Timeout(f"{entry} is being deleted, and is held back by {finalizers}.")
         return False
 
 
@@ -154,15 +225,13 @@ def _is_bare(obj: Obj) -> bool:
     return said <= {"apiVersion", "kind", "metadata", "name", "namespace"}
 
 
+def _expires(job: Obj) -> bool:
+    return dig(job, "spec", "ttlSecondsAfterFinished") is not None
+
+
 def _version(obj: Obj | None) -> str | None:
     return obj["metadata"]["resourceVersion"] if obj else None
 
 
 def _type(obj: Obj) -> tuple[str, str]:
     return obj["apiVersion"], obj["kind"]
-
-
-def _cure(error: ApiError) -> str:
-    if error.status == 422 and re.search("field is immutable|Forbidden: ", error.message):
-        return "Delete the object, and `devenv up` will create it anew."
-    return ""

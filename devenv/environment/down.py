@@ -4,9 +4,11 @@ import shutil
 
 import anyio
 
+from devenv.environment import built_images
 from devenv.environment.state import State
-from devenv.events import Emit, Notice, ignore
-from devenv.host import locks
+from devenv.errors import Breakage
+from devenv.events import Emit, Notice, Working, ignore
+from devenv.host import frozen, locks
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.providers.base import CLUSTER
@@ -16,15 +18,17 @@ from devenv.providers.registry import providers_in
 STOP_SECONDS = 2
 
 
-async def down(workspace: Workspace, emit: Emit) -> None:
+async def down(workspace: Workspace, emit: Emit, *, prune_data: bool = False) -> None:
     async with locks.hold(workspace.folder, lambda: emit(waiting_for_lock())):
-        await remove(workspace, emit)
+        await remove(workspace, emit, prune_data=prune_data)
 
 
-async def remove(workspace: Workspace, emit: Emit) -> None:
+async def remove(workspace: Workspace, emit: Emit, *, prune_data: bool = False) -> None:
     """Of a workspace that the caller has locked. It runs to its end even if cancelled."""
     with anyio.CancelScope(shield=True):
-        await dismantle(workspace, State.load(workspace), emit)
+        state = State.load(workspace)
+        await dismantle(workspace, state, emit, prune_data=prune_data)
+        await built_images.prune(workspace, state)
         shutil.rmtree(workspace.folder, ignore_errors=True)
 
 
@@ -34,25 +38,53 @@ async def remove_if_hollow(workspace: Workspace) -> None:
         await remove(workspace, ignore)
 
 
-async def dismantle(workspace: Workspace, state: State, emit: Emit) -> None:
-    """End the processes and the cluster, or our part of a shared one, and forget the rest."""
+async def dismantle(
+    workspace: Workspace, state: State, emit: Emit, *, prune_data: bool = False
+) -> None:
+    """End the processes and the cluster, or our part of a shared one."""
     providers = providers_in(workspace, emit)
     try:
-        for provider in providers:
-            if provider.capabilities.shared and state.components:
-                from devenv.environment import uninstalling  # slow to import, and seldom needed
-
-                await stop(workspace.scratch)  # an interrupted install may still be writing
-                await uninstalling.uninstall(provider, state)
+        if any(provider.capabilities.shared for provider in providers) and (
+            state.components or state.ledger.entries
+        ):
+            frozen.resume(workspace.folder)  # controllers have finalizers to honour
+            await stop(workspace.scratch)  # an interrupted install may still be writing
+            await _leave_shared_cluster(workspace, state, emit, prune_data)
     finally:
-        if workspace.processes.exists() or workspace.scratch.exists():
-            await stop(workspace.processes, workspace.scratch, grace_seconds=STOP_SECONDS)
-            shutil.rmtree(workspace.processes, ignore_errors=True)
+        daemons = (workspace.processes, workspace.folder / "proxy")
+        if any(folder.exists() for folder in (*daemons, workspace.scratch)):
+            await stop(*daemons, workspace.scratch, grace_seconds=STOP_SECONDS)
+            for folder in daemons:
+                shutil.rmtree(folder, ignore_errors=True)
     for provider in providers:
         await provider.destroy()
     shutil.rmtree(workspace.kubectl_cache, ignore_errors=True)
-    state.components.clear()
-    state.created.clear()
+
+
+async def _leave_shared_cluster(
+    workspace: Workspace, state: State, emit: Emit, prune_data: bool
+) -> None:
+    """The state is not saved, so after a failure the next attempt starts from the same ledger."""
+    # Slow to import, and seldom needed.
+    from devenv.environment.prune import Wanted, prune
+    from devenv.environment.stand_in.takeover import hand_back_all
+    from devenv.kube.client import connect
+    from devenv.kube.errors import ApiError
+
+    emit(Working(CLUSTER, "removing what this environment created"))
+    try:
+        async with connect(workspace.kubeconfig) as client:
+            try:
+                outcomes = await prune(client, workspace, state.ledger, Wanted(data=not prune_data))
+            finally:  # the stand-ins are about to stop either way
+                await hand_back_all(workspace, client)
+    except (Breakage, ApiError) as error:
+        raise Breakage(
+            f"cannot remove what {workspace.name} created: {error.message}",
+            f"Try again when you can use the cluster. If it is gone, delete {workspace.folder}",
+        ) from error
+    for why_kept in filter(None, (outcome.why_kept for outcome in outcomes)):
+        emit(Notice(CLUSTER, why_kept))
 
 
 def waiting_for_lock() -> Notice:

@@ -1,21 +1,33 @@
 """One component from start to finish, and all of them in order."""
 
+import shutil
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment import leftovers
+from devenv.environment import built_images, inventory, sources
+from devenv.environment.apply import Applier
 from devenv.environment.components import image, manifests, process
 from devenv.environment.components.helm import installer as helm
 from devenv.environment.live import Install, Installed, LiveEnvironment
-from devenv.environment.ready import crds, workloads
+from devenv.environment.prune import Action, Outcome, Wanted, listed, prune
+from devenv.environment.ready import diagnosis, rollout
+from devenv.environment.ready.workloads import Rollouts
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals, takeover
 from devenv.environment.state import Record
-from devenv.errors import DevenvError
+from devenv.errors import DevenvError, Failure
 from devenv.events import Finished
+from devenv.kube.objects import Obj, Ref, condition, name_of, namespace_of
+from devenv.kube.resources import CRDS, JOBS, PODS
+from devenv.providers.base import CLUSTER
 from devenv.spec.environment import Component
 
 INSTALLERS: dict[str, Callable[[Install], Awaitable[Installed]]] = {
@@ -24,22 +36,17 @@ INSTALLERS: dict[str, Callable[[Install], Awaitable[Installed]]] = {
     "image": image.run,
     "process": process.run,
 }
-# The post-apply stage, in order. A check raises to fail the component.
-CHECKS: list[Callable[[Install, Installed], Awaitable[None]]] = [
-    takeover.check,
-    crds.check,
-    workloads.check,
-]
+STEPS = "scenario-steps"  # the holder of what `apply` steps made
 
 
 async def install_all(
     environment: LiveEnvironment, skipping: Collection[str] = ()
 ) -> list[ComponentResult]:
     """Each component starts as soon as all that it needs are ready, or are among the skipped."""
-    plan = environment.plan
+    plan, results = environment.plan, environment.results
     components = [component for component in plan.components if component.name not in skipping]
     finished = {component.name: anyio.Event() for component in components}
-    results: dict[str, ComponentResult] = {}
+    in_order: list[Component] = []  # as they finished
 
     async def install_in_turn(component: Component) -> ComponentResult:
         name = component.name
@@ -48,42 +55,238 @@ async def install_all(
             await finished[needed].wait()
         if unmet := [needed for needed in needs if not results[needed].lets_dependents_start]:
             results[name] = ComponentResult(name, "blocked", notes=[f"needs {', '.join(unmet)}"])
-            environment.state.components.setdefault(name, Record(component.kind)).state = "blocked"
+            _record(environment, component).state = "blocked"
             environment.emit(Finished(name, "blocked", 0, results[name].notes[0]))
         else:
-            results[name] = await install_component(environment, component)
+            await install_component(environment, component)
+            in_order.append(component)
         finished[name].set()
         return results[name]
 
     environment.installed -= finished.keys()
+    environment.declared.clear()
+    results.clear()
+    await _stop_departed(environment)
+    await _prune(environment, is_urgent_only=True)
     ordered = await each(install_in_turn, components, limit=len(components))
-    await leftovers.prune_postponed(environment, results)
+    await _prune(environment, is_last=True)
+    await _forget_departed(environment)
+    while in_order and results[in_order[-1].name].state == "unchanged":
+        in_order.pop()
+    await each(partial(_check_again, environment), in_order[:-1])
+    _check_processes(environment)
     return ordered
 
 
 async def install_component(environment: LiveEnvironment, component: Component) -> ComponentResult:
     """A failure is in the result, and is not raised."""
-    began = time.monotonic()
-    record = environment.state.components.setdefault(component.name, Record(component.kind))
-    was_ready = record.state in ("ready", "unchanged")
-    record.kind, record.state = component.kind, "interrupted"
-    install = Install(environment, component, record, result := ComponentResult(component.name))
+    began, record = time.monotonic(), _record(environment, component)
+    was_ready, record.state = record.state in ("ready", "unchanged"), "interrupted"
+    result = environment.results[component.name] = ComponentResult(component.name)
+    install = Install(environment, component, record, result)
+    environment.extra_holders |= {component.holder} - {""}
     try:
         installed = await INSTALLERS[component.kind](install)
         environment.installed.add(component.name)
-        is_pruned = await leftovers.prune(environment, result)
-        if result.crds.removed:
-            install.crds.is_outdated = True
-        for check in CHECKS:
-            await check(install, installed)
-        if was_ready and not (installed.changed or is_pruned):
+        if was_ready and not installed.changed:
             result.state = "unchanged"
+        await _prune(environment)
+        await takeover.check(install, installed)
+        held = environment.state.objects_of(component.name)
+        crds = [entry.name for entry in held if entry.kind == CRDS.kind] + component.crd_wait.crds
+        await install.crds.wait(crds, installed.brought, is_changed=result.state != "unchanged")
+        await _wait_for_workloads(install, install.note)
     except DevenvError as error:
         error.cure = error.cure or refusals.cure(environment, error.message, component.name)
         result.state, result.error = "failed", error
-    if environment.api_answers.is_set():
-        crds.report(install)
+        await _resolve_intents(install)
+    reasons = install.crds.report(result) if environment.api_answers.is_set() else []
+    if reasons and not result.error:
+        result.state = "unverified"
+        for reason in reasons:
+            install.note(reason)
     record.state, result.seconds = result.state, time.monotonic() - began
     environment.save()
     environment.emit(Finished(component.name, result.state, result.seconds))
     return result
+
+
+async def apply_manifests(
+    environment: LiveEnvironment, named: list[Any], folder: Path, seconds: float
+) -> list[Obj]:
+    """As `kubectl apply`: a later call may take fields away, but nothing is pruned.
+
+    Returns the objects as they were sent.
+    """
+    fields = {"name": STEPS, "manifests": named, "timeout": seconds}
+    component = Component.model_validate(fields, context={"folder": folder})
+    install = Install(environment, component, Record("manifests"), ComponentResult(STEPS))
+    environment.extra_holders.add(STEPS)
+    objects = await sources.objects_of(
+        component, environment.kubectl, install.note, environment.images
+    )
+    applier = Applier(install, "default", is_forced=True)
+    try:
+        await applier.apply(objects)
+    except Failure:
+        await _resolve_intents(install)
+        raise
+    finally:
+        environment.save()
+    await install.crds.wait(name_of(obj) for obj in objects if obj["kind"] == CRDS.kind)
+    return applier.written
+
+
+def _record(environment: LiveEnvironment, component: Component) -> Record:
+    records = environment.state.components
+    if component.name not in records or records[component.name].kind != component.kind:
+        records[component.name] = Record(component.kind)
+    records[component.name].release = component.holder if component.helm else ""
+    return records[component.name]
+
+
+async def _resolve_intents(install: Install) -> None:
+    """After a failure, so that nobody else's object of such a name is ever taken for ours."""
+    ledger = install.ledger
+    intents = [
+        (entry, claim)
+        for entry, claim in ledger.held_by(install.holder)
+        if entry.origin == "intended" and claim.state == "intended"
+    ]
+    with suppress(DevenvError):
+        live = await inventory.look_up(install.client, (e for e, _ in intents)) if intents else {}
+        for entry, claim in intents:
+            ledger.observe(entry, live.get(entry.key))
+            ledger.strike(entry, [] if entry.key in live else [claim])
+
+
+async def _wait_for_workloads(install: Install, note: Callable[[str], None]) -> None:
+    environment, ledger, holder = install.environment, install.ledger, install.holder
+    workloads = [
+        entry
+        for entry, claim in ledger.held_by(holder)
+        if rollout.is_workload(entry.api_version, entry.kind) and claim.state != "done"
+    ]
+    if not install.component.wait:
+        return ledger.complete(holder, {e.key for e in workloads if e.kind == JOBS.kind})
+    # Until the nodes are Ready, a DaemonSet wants no pod and so looks complete.
+    if any(entry.kind == "DaemonSet" for entry in workloads):
+        await environment.cluster_ready.wait()
+    on_late = partial(_help_along, install)
+    rollouts = Rollouts(
+        install.client, install.timeout, install.working, note, on_late, install.began_at
+    )
+    try:
+        await rollouts.wait(workloads)
+    finally:
+        ledger.complete(holder, rollouts.completed)
+
+
+async def _help_along(install: Install, workload: Obj) -> None:
+    refusal = condition(workload, "ReplicaFailure").get("message", "")
+    if cure := refusals.cure(install.environment, refusal, install.component.name):
+        raise Failure(f"{Ref.of(workload)} gets no pods: {refusal}", cure)
+    if workload["kind"] == "StatefulSet":
+        for pod in await diagnosis.blocking_pods(install.client, workload):
+            name, uid = name_of(pod), pod["metadata"]["uid"]
+            await install.client.delete(PODS, name, namespace_of(pod), uid=uid)
+            install.note(f"deleted the pod {name}, which kept its update from rolling out")
+
+
+async def _check_again(environment: LiveEnvironment, component: Component) -> None:
+    """What was installed after a component may have broken its workloads."""
+    result = environment.results[component.name]
+    if result.lets_dependents_start:
+        install = Install(environment, component, _record(environment, component), result)
+        try:
+            await _wait_for_workloads(install, lambda said_before: None)
+        except Failure as error:
+            _fail(environment, result, error)
+
+
+def _check_processes(environment: LiveEnvironment) -> None:
+    for name, result in environment.results.items():
+        daemon = environment.workspace.process(name)
+        if result.lets_dependents_start and daemon.folder.exists() and not daemon.is_running():
+            _fail(environment, result, Failure(daemon.exit_report()))
+
+
+def _fail(environment: LiveEnvironment, result: ComponentResult, error: DevenvError) -> None:
+    result.state, result.error = "failed", error
+    environment.state.components[result.name].state = result.state
+    environment.emit(Finished(result.name, result.state, result.seconds))
+
+
+async def _stop_departed(environment: LiveEnvironment) -> None:
+    """The processes that have left the file, or that a profile has switched off."""
+    records, workspace = environment.state.components, environment.workspace
+    planned = {component.name for component in environment.plan.components if component.process}
+    for name in [n for n, record in records.items() if record.kind == "process"]:
+        if name not in planned:
+            await process.stop_process(workspace, name)
+            shutil.rmtree(workspace.process(name).folder, ignore_errors=True)
+            del records[name]
+
+
+async def _forget_departed(environment: LiveEnvironment) -> None:
+    """The ledger remembers whatever is left of them."""
+    state, declared = environment.state, {component.name for component in environment.plan.declared}
+    await built_images.prune(environment.workspace, state, declared)
+    state.components = {name: each for name, each in state.components.items() if name in declared}
+
+
+async def _prune(
+    environment: LiveEnvironment, *, is_urgent_only: bool = False, is_last: bool = False
+) -> None:
+    """Before, between and after the installs: each of them shows more of what is wanted."""
+    ledger, holders = environment.state.ledger, environment.holders
+    if not any(entry.stale_claims(holders) for entry in ledger.entries.values()):
+        return
+    await environment.api_answers.wait()
+    async with environment.pruning:
+        to_come = environment.to_come
+        try:
+            declared = await manifests.declared(environment)
+        except DevenvError:
+            if is_last:
+                message = "nothing was pruned, because a component's manifests cannot be read"
+                environment.note(ComponentResult(CLUSTER), message)
+            return
+        wanted = Wanted(
+            holders,
+            declared,
+            is_complete=not (is_urgent_only and to_come) and not any(c.helm for c in to_come),
+            data=not environment.prune_data,
+            whole_releases=True,
+            hooks=not environment.provider.capabilities.shared,
+        )
+        try:
+            outcomes = await prune(environment.client, environment.workspace, ledger, wanted)
+        finally:
+            environment.save()
+    _tell(environment, outcomes, is_last)
+
+
+def _tell(environment: LiveEnvironment, outcomes: list[Outcome], is_last: bool) -> None:
+    names = {r.release or name: name for name, r in environment.state.components.items()}
+    by_holder = defaultdict(list)
+    for outcome in outcomes:
+        by_holder[outcome.holder].append(outcome)
+    for holder, own in by_holder.items():
+        name = names.get(holder, holder.rpartition("/")[2])
+        result = environment.results.get(name) or ComponentResult(name)
+        note = partial(environment.note, result)
+        going = [o.entry for o in own if o.is_going]
+        if any(entry.is_release for entry in going):
+            note(f"uninstalled the release {holder}")
+        if objects := [entry for entry in going if not entry.is_release]:
+            note(f"pruned {listed(objects)}")
+            result.crds.removed += sorted(e.name for e in objects if e.kind == CRDS.kind)
+            result.state = "ready" if result.state == "unchanged" else result.state
+        for outcome in own:
+            if outcome.why_kept and (is_last or outcome.is_final):
+                is_data = outcome.decision.action == Action.SPARE
+                note(outcome.why_kept + "; `devenv up --prune-data` deletes it" * is_data)
+        waiting = [o.entry for o in own if o.decision.action == Action.WAIT]
+        if is_last and waiting and any(c.helm for c in environment.to_come):
+            note(f"kept {listed(waiting)} until every chart is installed")

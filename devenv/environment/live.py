@@ -1,18 +1,23 @@
 """What a command works on: a live environment, and the install of one of its components."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import anyio
 
-from devenv.environment.ready.crd_wait import CrdWait
+from devenv.environment.ledger import Ledger
+from devenv.environment.ready.crds import CrdReadiness
 from devenv.environment.report import ComponentResult
 from devenv.environment.state import Record, State
 from devenv.events import Emit, Notice, Working
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj
+from devenv.kube.resources import JOBS
 from devenv.providers.base import Provider
 from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Component
@@ -36,7 +41,10 @@ class LiveEnvironment:
     api_answers: anyio.Event = field(default_factory=anyio.Event)
     cluster_ready: anyio.Event = field(default_factory=anyio.Event)
     installed: set[str] = field(default_factory=set)  # the components, by this command
-    postponed: set[str] = field(default_factory=set)  # those whose pruning awaits a chart
+    results: dict[str, ComponentResult] = field(default_factory=dict)  # of this round, so far
+    declared: dict[str, set[str]] = field(default_factory=dict)  # see `manifests.declared`
+    extra_holders: set[str] = field(default_factory=set)  # of steps, which are in no plan
+    pruning: anyio.Lock = field(default_factory=anyio.Lock)
     client: Client = field(init=False)  # once the API answers
 
     def save(self) -> None:
@@ -51,9 +59,13 @@ class LiveEnvironment:
         return [each for each in self.plan.components if each.name not in self.installed]
 
     @property
-    def awaits_a_chart(self) -> bool:
-        """What a chart holds is known only once it is installed."""
-        return any(component.helm for component in self.to_come)
+    def holders(self) -> set[str]:
+        """Whose claims stand. A component that a profile switches off has not left the file."""
+        return {c.holder for c in self.plan.declared if c.holder} | self.extra_holders
+
+    async def kubectl(self) -> Path:
+        await self.tools_found.wait()
+        return self.workspace.bin / "kubectl"
 
     @property
     def images(self) -> dict[str, str]:
@@ -68,7 +80,7 @@ class LiveEnvironment:
 
 @dataclass
 class Installed:
-    """What an installer tells the checks, besides the objects in the install's record."""
+    """What an installer tells the checks, besides its objects in the ledger."""
 
     changed: bool
     # Recognises CRDs that it brought without naming them, as a Helm hook can.
@@ -81,6 +93,15 @@ class Install:
     component: Component
     record: Record
     result: ComponentResult
+    began_at: str = ""  # a resource version, from which the ends of its Jobs can be replayed
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.environment.state.ledger
+
+    @property
+    def holder(self) -> str:
+        return self.component.holder
 
     @property
     def client(self) -> Client:
@@ -104,10 +125,15 @@ class Install:
         return ancestors(waits, waits.get(self.component.name, waits))
 
     @cached_property
-    def crds(self) -> CrdWait:
+    def crds(self) -> CrdReadiness:
         own, shared = self.component.crd_wait, self.environment.plan.crd_wait
         is_strict = (own.policy or shared.policy) == "strict"
-        return CrdWait(self.client, is_strict, own.timeout or shared.timeout, self.working)
+        return CrdReadiness(self.client, is_strict, own.timeout or shared.timeout, self.working)
+
+    async def note_beginning(self, namespace: str) -> None:
+        with suppress(ApiError):  # then a Job that expires unseen has not completed
+            none = await self.client.listing(JOBS, namespace, fields="metadata.name=-")
+            self.began_at = none.resource_version
 
     def working(self, activity: str) -> None:
         self.environment.emit(Working(self.component.name, activity))

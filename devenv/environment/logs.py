@@ -7,8 +7,10 @@ from functools import partial
 import anyio
 
 from devenv.concurrency import each, task_group
-from devenv.environment.objects.inventory import find
-from devenv.environment.state import Record, State
+from devenv.environment.inventory import find
+from devenv.environment.ledger import Entry
+from devenv.environment.ready import rollout
+from devenv.environment.state import State
 from devenv.errors import BadInput
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
@@ -35,7 +37,7 @@ async def read(workspace: Workspace, component: str | None, follow: bool, show: 
             if name in daemons:
                 tasks.start_soon(_read_daemon, daemons[name], follow, show)
             elif provider_class(state.provider).capabilities.containers:
-                tasks.start_soon(_read_pods, workspace, state.components[name], follow, show)
+                tasks.start_soon(_read_pods, workspace, state.objects_of(name), follow, show)
             elif component:
                 show(name, "(its pods are simulated: no container ran, so nothing was printed)")
 
@@ -55,15 +57,18 @@ async def _read_daemon(daemon: Daemon, follow: bool, show: Show) -> None:
                 await anyio.sleep(FOLLOW_PAUSE_SECONDS)
 
 
-async def _read_pods(workspace: Workspace, record: Record, follow: bool, show: Show) -> None:
+async def _read_pods(workspace: Workspace, entries: list[Entry], follow: bool, show: Show) -> None:
     async with connect(workspace.kubeconfig) as client:
         readers = []
-        for tracked in record.objects:
-            if tracked.is_workload and (workload := await find(client, tracked)):
+        for entry in (e for e in entries if rollout.is_workload(e.api_version, e.kind)):
+            if workload := await find(client, entry):
                 labels = label_query(labels_of(dig(workload, "spec", "template")))
+                named = f"metadata.name={entry.name}" if entry.kind == PODS.kind else ""
                 readers += [
                     partial(_read_container, client, pod, container["name"], follow, show)
-                    for pod in await client.items(PODS, tracked.namespace, labels=labels)
+                    for pod in await client.items(
+                        PODS, entry.namespace, labels=labels, fields=named
+                    )
                     for container in pod["spec"]["containers"]
                 ]
         await each(lambda reader: reader(), readers, limit=len(readers) if follow else 1)

@@ -1,6 +1,5 @@
 """The changes that devenv makes to a component's objects on their way to the cluster."""
 
-import base64
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +7,8 @@ from typing import Any
 
 from devenv.environment.live import Install
 from devenv.environment.stand_in.making_way import StandIns
-from devenv.kube.objects import Obj, dig, image_name, labels_of, without
+from devenv.kube.objects import Obj, image_name, labels_of
+from devenv.spec.environment import Component
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,15 @@ class Rewriter:
         images = {name: image for name, image in environment.images.items() if name in built}
         return cls(install.component.labels, images, StandIns.planned(environment))
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.labels or self.images or self.stand_ins.targets)
+
     def rewrite(self, objects: list[Obj]) -> list[Obj]:
         """Objects that need no change come back as they are; the others are copies."""
         return self.stand_ins.make_way([self._rewrite(obj) for obj in objects])
 
     def _rewrite(self, obj: Obj) -> Obj:
-        obj = _as_stored(obj)
         if self.labels:
             obj = obj | {"metadata": obj["metadata"] | {"labels": labels_of(obj) | self.labels}}
         if self.images and any(map(self._built_image, _containers(obj))):
@@ -45,18 +48,6 @@ class Rewriter:
     def _built_image(self, container: Obj) -> str | None:
         """What replaces a container's image, if that is one of ours under any tag."""
         return self.images.get(image_name(container["image"]))
-
-
-def _as_stored(obj: Obj) -> Obj:
-    """Where the cluster keeps something other than it is sent, an apply would never converge."""
-    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret") and obj.get("stringData"):
-        data = {
-            k: base64.b64encode((v or "").encode()).decode() for k, v in obj["stringData"].items()
-        }
-        return without(obj, "stringData") | {"data": dig(obj, "data", default={}) | data}
-    if obj["kind"] == "ClusterRole" and obj.get("aggregationRule"):
-        return without(obj, "rules")  # a controller fills them in
-    return obj
 
 
 def _containers(value: Any) -> Iterator[Obj]:
@@ -72,3 +63,8 @@ def _containers(value: Any) -> Iterator[Obj]:
                 )
             else:
                 yield from _containers(item)
+
+
+def options_of(component: Component) -> list[object]:
+    """Those that leave objects out. They count among its inputs too."""
+    return [*component.excluded_objects, *filter(None, [component.unserved == "skip"])]

@@ -1,11 +1,13 @@
-"""From files, folders, globs, URLs and kustomizations to the text of manifests."""
+"""From files, folders, globs, URLs and kustomizations to objects."""
 
 import base64
 import fnmatch
 import glob
 import json
+import os
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -15,11 +17,23 @@ import anyio.to_thread
 from devenv.concurrency import each
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
-from devenv.spec.documents import MAX_BYTES, read_file, shown, within_limit
+from devenv.host.folders import write_private
+from devenv.kube.objects import Obj, name_of
+from devenv.spec.documents import MAX_BYTES, read_file, shown, unheard, within_limit
+from devenv.spec.environment import Component
+from devenv.spec.manifests import objects_in
+from devenv.spec.variables import fill_images
 
 SUFFIXES = (".yaml", ".yml", ".json")
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 URL_SECONDS = 60
+KUSTOMIZE_CURES = {
+    "--enable-helm": "--enable-helm",
+    "is not in or below": "--load-restrictor=LoadRestrictionsNone",
+}
+# kubectl's kustomize asks for the version with a flag that Helm 4 lacks, and takes only a 3.
+HELM_FOR_KUSTOMIZE = '#!/bin/sh\n[ "$1" = version ] && echo v3.0.0 || exec helm "$@"\n'
+Kubectl = Callable[[], Awaitable[Path]]
 
 
 class Text(NamedTuple):
@@ -27,26 +41,76 @@ class Text(NamedTuple):
     content: bytes
 
 
-async def read(
-    sources: Sequence[Any],
-    folder: Path,
-    kubectl: Callable[[], Awaitable[Path]],
-    exclude: Sequence[str] = (),
-) -> list[Text]:
-    """`kubectl` is asked for only if there is a kustomization to build."""
-    return await each(lambda source: load(source, kubectl), expand(sources, folder, exclude))
+async def read(component: Component, kubectl: Kubectl, images: Mapping[str, str]) -> list[Text]:
+    """Of a `manifests` component. `kubectl` is asked for only to build a kustomization."""
+    named = fill_images(component.manifests, images)
+    sources = expand(named, component.folder, component.excluded_files)
+    return await each(lambda source: load(source, kubectl, component.kustomize_flags), sources)
 
 
-async def load(source: Any, kubectl: Callable[[], Awaitable[Path]]) -> Text:
+async def parse(
+    component: Component, texts: list[Text], note: Callable[[str], None] = unheard
+) -> list[Obj]:
+    warnings: list[str] = []
+    objects = await anyio.to_thread.run_sync(
+        lambda: [obj for t in texts for obj in objects_in(t.content, t.origin, warnings.append)],
+        abandon_on_cancel=True,
+    )
+    for warning in warnings:
+        note(f"{warning}; the last one is used")
+    if texts and not objects:  # more likely a generator that failed than a wish to prune it all
+        raise BadInput(
+            f"there is no object in {', '.join(text.origin for text in texts)}.",
+            "Restore the content, or remove the component.",
+        )
+    return [obj for obj in objects if not is_excluded(component, obj)]
+
+
+async def objects_of(
+    component: Component,
+    kubectl: Kubectl,
+    note: Callable[[str], None] = unheard,
+    images: Mapping[str, str] | None = None,
+) -> list[Obj]:
+    return await parse(component, await read(component, kubectl, images or {}), note)
+
+
+def is_excluded(component: Component, obj: Obj) -> bool:
+    return any(
+        pattern.kind == obj["kind"]
+        and pattern.api_version in (None, obj["apiVersion"])
+        and pattern.name in (None, name_of(obj))
+        for pattern in component.excluded_objects
+    )
+
+
+async def load(source: Any, kubectl: Kubectl, kustomize_flags: Sequence[str] = ()) -> Text:
     """One of the sources that `expand` returns."""
     if isinstance(source, dict):
         return Text("an object written in place", json.dumps(source).encode())
     if isinstance(source, str):
         return await anyio.to_thread.run_sync(_download, source, abandon_on_cancel=True)
     if source.is_dir():
-        built = await commands.output([await kubectl(), "kustomize", source], error=BadInput)
+        built = await _kustomize(await kubectl(), source, kustomize_flags)
         return Text(f"kustomize {shown(source)}", built.encode())
     return Text(shown(source), read_file(source))
+
+
+async def _kustomize(kubectl: Path, folder: Path, flags: Sequence[str]) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        helm = write_private(Path(scratch, "helm"), HELM_FOR_KUSTOMIZE)
+        helm.chmod(0o700)
+        command = [kubectl, "kustomize", f"--helm-command={helm}", *flags, folder]
+        path = os.pathsep.join([str(kubectl.parent), *os.get_exec_path()])
+        try:
+            return await commands.output(
+                command, environ=os.environ | {"PATH": path}, error=BadInput
+            )
+        except BadInput as error:
+            for symptom, flag in KUSTOMIZE_CURES.items():
+                if symptom in error.message:
+                    error.cure = f"To allow that, add {flag} to the component's `kustomizeFlags`."
+            raise
 
 
 def expand(sources: Sequence[Any], folder: Path, exclude: Sequence[str] = ()) -> list[Any]:

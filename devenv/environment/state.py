@@ -4,44 +4,13 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from devenv.environment.ready import rollout
+from devenv.environment.ledger import HELM, RELEASE, Claim, Entry, Ledger
 from devenv.errors import Breakage
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 
-VERSION = 1
-KEPT = "kept"  # the state of a release that has left the file, but not the cluster
+VERSION = 2
 COPIES = ("state.json", "state.spare.json")  # the second is for when the first is damaged
-
-
-@dataclass
-class Tracked:
-    """An object that a component put in the cluster."""
-
-    api_version: str
-    kind: str
-    namespace: str
-    name: str
-    manager: str = ""  # the field manager that wrote it
-    digest: str = ""  # of the object as it was sent
-    signature: str = ""  # of the object as it was stored: see `inventory.signature`
-    keep: bool = False  # its chart says that it is never to be deleted
-
-    @property
-    def key(self) -> str:
-        group = self.api_version.rpartition("/")[0]
-        return f"{group}/{self.kind}/{self.namespace}/{self.name}"
-
-    @property
-    def is_workload(self) -> bool:
-        return (self.api_version, self.kind) in rollout.KINDS
-
-    @property
-    def keeps_running(self) -> bool:
-        return self.is_workload and self.kind != "Job"
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
 
 
 @dataclass
@@ -51,9 +20,6 @@ class Record:
     kind: str
     state: str = "interrupted"
     digest: str = ""  # of all its inputs, once they have been installed in full
-    objects: list[Tracked] = field(default_factory=list)
-    leftovers: list[Tracked] = field(default_factory=list)  # left the files, not yet the cluster
-    hooks: list[Tracked] = field(default_factory=list)  # those that Helm left on a shared cluster
     release: str = ""  # NAMESPACE/NAME
     image: str = ""
 
@@ -69,9 +35,14 @@ class State:
     definition: dict[str, Any] = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
     components: dict[str, Record] = field(default_factory=dict)
-    # The UID of each object that devenv created, by `Tracked.key`. Nothing else is ever deleted.
-    # An entry is made, empty, before the object is.
-    created: dict[str, str] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+
+    def objects_of(self, component: str) -> list[Entry]:
+        holder = self.components[component].release or component
+        return list({entry.key: entry for entry, _ in self.ledger.held_by(holder)}.values())
+
+    def forget_cluster(self) -> None:
+        self.components, self.ledger = {}, Ledger()
 
     def save(self, workspace: Workspace) -> None:
         text = json.dumps({"version": VERSION, **vars(self)}, default=vars)
@@ -90,10 +61,48 @@ class State:
 
     @classmethod
     def _parse(cls, stored: dict[str, Any], workspace: Workspace) -> "State":
-        if stored.pop("version") > VERSION:
+        if (version := stored.pop("version")) > VERSION:
             raise Breakage(f"a newer devenv made {workspace.name}.", "Upgrade devenv to use it.")
-        for name, record in stored["components"].items():
-            for listed in ("objects", "leftovers", "hooks"):
-                record[listed] = [Tracked(**tracked) for tracked in record[listed]]
-            stored["components"][name] = Record(**record)
-        return cls(**stored)
+        ledger = _ledger_of_version_1(stored) if version == 1 else _ledger(stored.pop("ledger"))
+        components = {name: Record(**record) for name, record in stored.pop("components").items()}
+        return cls(**stored, components=components, ledger=ledger)
+
+
+def _ledger(stored: dict[str, Any]) -> Ledger:
+    entries = {
+        key: Entry(**entry | {"claims": [Claim(**claim) for claim in entry["claims"]]})
+        for key, entry in stored["entries"].items()
+    }
+    return Ledger(stored["id"], entries)
+
+
+def _ledger_of_version_1(stored: dict[str, Any]) -> Ledger:
+    """Take ownership out of the components' records, where that version kept it."""
+    ledger, created = Ledger(), stored.pop("created")
+
+    def enter(entry: Entry, claim: Claim) -> None:
+        entry = ledger.entries.setdefault(entry.key, entry)
+        entry.uid = created.get(entry.key, "")
+        is_made = entry.uid or entry.is_release
+        entry.origin = (
+            "adopted" if entry.key not in created else "created" if is_made else "intended"
+        )
+        if not any((c.holder, c.manager) == (claim.holder, claim.manager) for c in entry.claims):
+            entry.claims.append(claim)
+
+    for name, record in stored["components"].items():
+        holder = record["release"] or name
+        if record["release"]:
+            namespace, release = holder.split("/")
+            claim = Claim(holder, HELM, "written", record["digest"])
+            enter(Entry(*RELEASE, namespace, release), claim)
+        for listed in ("objects", "hooks", "leftovers"):
+            for was in record.pop(listed):
+                claim = Claim(holder, was["manager"] or HELM, "written", was["digest"])
+                claim.is_hook = listed == "hooks"
+                if listed == "leftovers":
+                    claim.state = "dropped"
+                elif was["kind"] == "Job" and record["state"] in ("ready", "unchanged"):
+                    claim.state = "done"
+                enter(Entry(was["api_version"], was["kind"], was["namespace"], was["name"]), claim)
+    return ledger

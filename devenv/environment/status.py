@@ -5,15 +5,17 @@ import subprocess
 from dataclasses import dataclass
 from typing import Any
 
+from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
-from devenv.environment.state import KEPT, Record, State, Tracked
+from devenv.environment.state import Record, State
 from devenv.host import frozen
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import name_of
+from devenv.kube.resources import api_path
 
 PROBE_SECONDS = 5
-GOOD = ("ready", "running", "unverified", KEPT)
+GOOD = ("ready", "running", "unverified")
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Status:
 def status(workspace: Workspace) -> Status:
     state = State.load(workspace)
     readiness = _Query(workspace, "/readyz")
-    paths = {_list_path(w) for record in state.components.values() for w in _workloads(record)}
+    paths = {_list_path(w) for name in state.components for w in _workloads(state, name)}
     workloads = {path: _Query(workspace, path) for path in paths}
     suspended = {daemon.name for daemon in frozen.daemons_in(workspace.folder)}
     servers = map(_of_daemon, workspace.server_daemons())
@@ -66,7 +68,7 @@ def status(workspace: Workspace) -> Status:
     live = {path: query.answer() for path, query in workloads.items()}
     items = {path: json.loads(text)["items"] for path, (is_read, text) in live.items() if is_read}
     components = [
-        _of_component(workspace, name, record, items if is_ready else None)
+        _of_component(workspace, name, record, _workloads(state, name), items if is_ready else None)
         for name, record in state.components.items()
     ]
     cluster = [api, *servers]
@@ -97,12 +99,14 @@ class _Query:
         return (False, error.strip()) if self._process.returncode else (True, output)
 
 
-def _workloads(record: Record) -> list[Tracked]:
-    return [tracked for tracked in record.objects if tracked.keeps_running]
+def _workloads(state: State, name: str) -> list[Entry]:
+    return [e for e in state.objects_of(name) if rollout.keeps_running(e.api_version, e.kind)]
 
 
-def _list_path(workload: Tracked) -> str:
-    return f"/apis/apps/v1/namespaces/{workload.namespace}/{workload.kind.lower()}s"
+def _list_path(workload: Entry) -> str:
+    return (
+        f"{api_path(workload.api_version)}/namespaces/{workload.namespace}/{workload.kind.lower()}s"
+    )
 
 
 def _of_daemon(daemon: Daemon) -> Health:
@@ -112,7 +116,11 @@ def _of_daemon(daemon: Daemon) -> Health:
 
 
 def _of_component(
-    workspace: Workspace, name: str, record: Record, items: dict[str, Any] | None
+    workspace: Workspace,
+    name: str,
+    record: Record,
+    workloads: list[Entry],
+    items: dict[str, Any] | None,
 ) -> Health:
     state = "ready" if record.state == "unchanged" else record.state
     daemon = workspace.process(name)
@@ -122,7 +130,7 @@ def _of_component(
         return Health(name, "unknown", "the cluster does not answer")
     if state not in GOOD:
         return Health(name, state)
-    for workload in _workloads(record):
+    for workload in workloads:
         listed = items.get(_list_path(workload), [])
         found = [obj | {"kind": workload.kind} for obj in listed if name_of(obj) == workload.name]
         if problem := rollout.shortfall(found[0]) if found else "is missing":

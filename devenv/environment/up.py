@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from anyio.abc import TaskStatus
 
-from devenv.concurrency import each, task_group
-from devenv.environment import down, locating
+from devenv.concurrency import task_group
+from devenv.environment import down, locating, tools
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State
-from devenv.errors import BadInput
+from devenv.errors import BadInput, Breakage
 from devenv.events import Emit, Finished, Notice
-from devenv.host import locks, ports, toolchain
+from devenv.host import frozen, limits, locks, ports
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
@@ -78,6 +78,7 @@ async def running(
     A component's failure is in the report. A cluster's is raised.
     """
     began = time.monotonic()
+    limits.allow_open_files()
     async with AsyncExitStack() as connection:
         try:
             plan = _plan(blueprint, workspace, state)
@@ -87,13 +88,16 @@ async def running(
             )
             await _clear_the_way(environment, permissions)
             async with task_group() as tasks:
-                tasks.start_soon(_link_tools, environment)
+                tasks.start_soon(tools.link, environment)
                 tasks.start_soon(_start_cluster, environment, connection)
                 results = await _converge(environment, blueprint)
         except BaseException:
             await down.remove_if_hollow(workspace)
             raise
         environment.save()
+        for server in workspace.server_daemons():
+            if not server.is_running():
+                raise Breakage(server.exit_report(), "`devenv up` resumes the cluster.")
         seconds = time.monotonic() - began
         identity = (workspace.name, provider.name, workspace.kubeconfig)
         yield environment, Report(*identity, state.is_simulated, seconds, state.ports, results)
@@ -114,6 +118,8 @@ def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
 async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions) -> None:
     """End what an interrupted command left, and deal with a cluster that no longer fits."""
     workspace, state, provider = environment.workspace, environment.state, environment.provider
+    for daemon in frozen.resume(workspace.folder):
+        environment.emit(Notice(CLUSTER, f"resumed {daemon.name}, which had been frozen"))
     if workspace.scratch.exists():
         await stop(workspace.scratch)
         shutil.rmtree(workspace.scratch)
@@ -128,24 +134,11 @@ async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions)
                 "`devenv up --recreate` replaces the cluster, and all that is in it.",
             )
     else:
-        await down.dismantle(workspace, state, environment.emit)
+        await down.dismantle(workspace, state, environment.emit, prune_data=permissions.prune_data)
+        state.forget_cluster()
     state.provider, state.definition = provider.name, wanted
     state.is_simulated = not provider.capabilities.containers
     environment.save()
-
-
-async def _link_tools(environment: LiveEnvironment) -> None:
-    cluster, folder = environment.plan.cluster, environment.workspace.bin
-    versions = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
-    paths = await each(
-        lambda tool: toolchain.find(tool, versions[tool], environment.emit), versions
-    )
-    folder.mkdir(exist_ok=True)
-    for tool, path in zip(versions, paths, strict=True):
-        if (link := folder / tool).resolve() != path.resolve():
-            link.unlink(missing_ok=True)
-            link.symlink_to(path)
-    environment.tools_found.set()
 
 
 async def _start_cluster(environment: LiveEnvironment, connection: AsyncExitStack) -> None:
@@ -173,9 +166,7 @@ async def _converge(environment: LiveEnvironment, blueprint: Blueprint) -> list[
     # Imported while the servers boot, and not before.
     from devenv.environment.components.process import PortTaken
     from devenv.environment.install import install_all
-    from devenv.environment.retiring import retire_components, retire_kept
 
-    await retire_components(environment)
     for _ in range(PORT_ATTEMPTS):
         results = await install_all(environment)
         taken = {result.error.name for result in results if isinstance(result.error, PortTaken)}
@@ -184,5 +175,4 @@ async def _converge(environment: LiveEnvironment, blueprint: Blueprint) -> list[
         for name in taken:
             del environment.state.ports[name]
         environment.plan = _plan(blueprint, environment.workspace, environment.state)
-    await retire_kept(environment)
     return results

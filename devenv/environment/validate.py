@@ -105,7 +105,9 @@ class _Check:
     async def _component(self, component: Component, document: Document, at: Location) -> None:
         at = (*at, component.kind)
         with self._noting(document, at):
-            await self._manifests(component.manifests or [], component.folder, component.exclude)
+            await self._manifests(
+                component.manifests or [], component.folder, component.excluded_files
+            )
             if component.helm and (path := chart.local_path(component.helm)) and path.is_dir():
                 for file in filter(Path.exists, (path / "Chart.yaml", path / "values.yaml")):
                     _parse(file)

@@ -91,6 +91,19 @@ class Client:
                 raise UnknownKind(api_version, kind, f"Did you mean {near[0]}?" if near else "")
         return self._resources[api_version, kind]
 
+    async def served_as(self, api_version: str, kind: str) -> Resource:
+        """As `resource`, but in another version of its group if that one is no longer served."""
+        try:
+            return await self.resource(api_version, kind)
+        except UnknownKind:
+            group = api_version.rpartition("/")[0]
+            told = await self._unless_absent("GET", f"/apis/{group}") if group else None
+            for version in told["versions"] if told else []:
+                for found in await self.served(version["groupVersion"]):
+                    if found.kind == kind:
+                        return found
+            raise
+
     async def resource_of(self, obj: Obj) -> Resource:
         return await self.resource(obj["apiVersion"], obj["kind"])
 

@@ -30,6 +30,7 @@ CRDS = Resource(
 )
 DEPLOYMENTS = Resource("apps/v1", "Deployment", "deployments", True)
 EVENTS = Resource("v1", "Event", "events", True)
+JOBS = Resource("batch/v1", "Job", "jobs", True)
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", True)
 NAMESPACES = Resource("v1", "Namespace", "namespaces", False)
 NODES = Resource("v1", "Node", "nodes", False)

@@ -51,6 +51,7 @@ class Mirror:
         name: str = "",
         labels: str = "",
         fields: str = "",
+        since: str = "",  # a resource version: in place of the listing, the events after it
         on_error: Callable[[Exception], None] | None = None,
     ) -> None:
         self.objects: dict[Key, Obj] = {}
@@ -60,7 +61,7 @@ class Mirror:
         self._labels = labels
         self._fields = ",".join(filter(None, [fields, name and f"metadata.name={name}"]))
         self._on_error = on_error
-        self._version = ""
+        self._version = since
         self._batches = self._follow()
 
     async def __aenter__(self) -> Self:

@@ -9,12 +9,12 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.live import LiveEnvironment
-from devenv.environment.objects.retrying import patiently
 from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput
 from devenv.kube.client import Client, PatchType
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, Ref, dig, label_query, labels_of, name_of, namespace_of
+from devenv.kube.retrying import patiently
 from devenv.kube.watch import Mirror
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.selecting import Selection

@@ -4,8 +4,8 @@ from typing import NoReturn
 
 import anyio
 
-from devenv.environment.objects.inventory import find
-from devenv.environment.ready import diagnosis
+from devenv.environment.inventory import find
+from devenv.environment.ready import diagnosis, rollout
 from devenv.errors import Breakage, DevenvError
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, is_terminating, name_of
@@ -64,8 +64,9 @@ class Health:
             return []
         pods = []
         for component in environment.plan.components:
-            for tracked in environment.state.components[component.name].objects:
-                if tracked.keeps_running and (workload := await find(environment.client, tracked)):
+            for tracked in environment.state.objects_of(component.name):
+                is_lasting = rollout.keeps_running(tracked.api_version, tracked.kind)
+                if is_lasting and (workload := await find(environment.client, tracked)):
                     present = await environment.client.items(PODS, tracked.namespace)
                     pods += [pod for pod in present if diagnosis.is_current_pod(pod, workload)]
         return [pod for pod in pods if not is_terminating(pod)]

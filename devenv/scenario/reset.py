@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.objects.staging import INTERCEPTORS, defined_kinds
 from devenv.errors import Breakage
 from devenv.kube import snapshot
 from devenv.kube.client import Client
@@ -18,6 +17,7 @@ from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, namespace_of
 from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES, PODS
 from devenv.kube.snapshot import ObjectChange, Snapshot
+from devenv.kube.stages import INTERCEPTORS, defined_kinds
 from devenv.kube.watch import Mirror, wait_until
 
 Objects = dict[Ref, Obj]

@@ -5,21 +5,16 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from devenv.environment.apply import Applier
-from devenv.environment.components import manifests
 from devenv.environment.components.process import stop_process
-from devenv.environment.install import install_component
-from devenv.environment.live import Install, LiveEnvironment
+from devenv.environment.install import apply_manifests, install_component
+from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult
-from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
-from devenv.environment.state import Record
 from devenv.errors import BadInput, Breakage, Failure
 from devenv.host import commands
 from devenv.host.daemons import Daemon
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj, name_of
-from devenv.kube.resources import CRDS
+from devenv.kube.objects import Obj
 from devenv.scenario import editing
 from devenv.scenario.expecting import Unmet, expect
 from devenv.spec.environment import Component
@@ -29,7 +24,6 @@ from devenv.spec.variables import as_text, fill_images
 
 WITHIN_SECONDS = 30
 COMMAND_SECONDS = 300
-APPLIED = "scenario-steps"  # the component that holds what `apply` steps made
 
 
 @dataclass
@@ -97,30 +91,13 @@ class Session:
         if step.install:
             return Outcome(installed=await self._install(step.install))
         if step.apply:
-            await self._apply(step, seconds)
+            await apply_manifests(environment, step.apply, step.folder, seconds)
         if name := step.stop or step.restart:
             self._resting.add(self._process(name).name)
             await stop_process(environment.workspace, name)
         if name := step.start or step.restart:
             await self._install(self._process(name))
         return Outcome()
-
-    async def _apply(self, step: Step, seconds: float) -> None:
-        """As `kubectl apply`: a later step may take fields away, but nothing is pruned."""
-        environment = self.environment
-        component = Component.model_validate(
-            {"name": APPLIED, "manifests": step.apply, "timeout": seconds},
-            context={"folder": step.folder},
-        )
-        record = environment.state.components.setdefault(APPLIED, Record("manifests", "ready"))
-        install = Install(environment, component, record, ComponentResult(APPLIED))
-        texts = await manifests.read(environment, component)
-        objects = await manifests.parse(texts, install.note)
-        applier = Applier(install, "default")
-        await applier.apply(objects, Rewriter.of(install).rewrite)
-        record.objects = list({t.key: t for t in (*record.objects, *applier.applied)}.values())
-        environment.save()
-        await install.crds.wait(name_of(obj) for obj in objects if obj["kind"] == CRDS.kind)
 
     async def _run(self, step: Step) -> str:
         environment, seconds = self.environment, step.within or COMMAND_SECONDS

@@ -60,8 +60,7 @@ class Venue:
         await stop(self.workspace.processes, self.workspace.scratch)
         for folder in (self.workspace.processes, self.workspace.kubectl_cache):
             shutil.rmtree(folder, ignore_errors=True)
-        self.state.components.clear()
-        self.state.created.clear()
+        self.state.forget_cluster()
         try:
             async with connect(self.workspace.kubeconfig) as client:
                 left = await reset.restore(client, self._baseline)

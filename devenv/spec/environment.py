@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from devenv.spec.cluster import Cluster, ProviderName
 from devenv.spec.fields import (
@@ -116,13 +116,31 @@ class Process(Model):
         return self
 
 
+class ObjectPattern(Model):
+    api_version: str | None = None
+    kind: str
+    name: str | None = None
+
+
+def _exclusion(value: Any, info: ValidationInfo) -> Any:
+    """Choosing the type here spares the user an error for each of the two."""
+    if isinstance(value, dict):
+        return ObjectPattern.model_validate(value, context=info.context)
+    if isinstance(value, list) or value is None:
+        raise ValueError("give a pattern of files, or {kind: KIND}")
+    return str(value)
+
+
+Exclusion = Annotated[str | ObjectPattern, BeforeValidator(_exclusion)]
+
+
 class Component(Model):
     name: Name
     manifests: Sources | None = None
     helm: Helm | None = None
     image: Image | None = None
     process: Process | None = None
-    exclude: Names = Field(default_factory=list)
+    exclude: Annotated[list[Exclusion], OneOrMore] = Field(default_factory=list)
     kustomize_flags: Annotated[list[Flag], OneOrMore] = Field(default_factory=list)
     labels: Labels = Field(default_factory=dict)
     namespace: Namespace | None = None
@@ -136,13 +154,32 @@ class Component(Model):
     unserved: Literal["warn", "skip"] = "warn"
 
     @property
+    def holder(self) -> str:
+        """In whose name its objects are held. A release outlasts its component's renaming."""
+        if self.helm:
+            return f"{self.helm.namespace}/{self.helm.release or self.name}"
+        return self.name if self.manifests is not None else ""
+
+    @property
     def kind(self) -> str:
         return self.one_of("manifests", "helm", "image", "process")
 
+    @property
+    def excluded_files(self) -> list[str]:
+        return [pattern for pattern in self.exclude if isinstance(pattern, str)]
+
+    @property
+    def excluded_objects(self) -> list[ObjectPattern]:
+        return [pattern for pattern in self.exclude if isinstance(pattern, ObjectPattern)]
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.kind != "manifests" and (self.exclude or self.namespace):
-            raise ValueError("exclude and namespace go with manifests; a chart has helm.namespace")
+        if self.kind != "manifests" and self.namespace:
+            raise ValueError("namespace goes with manifests; a chart has helm.namespace")
+        if self.kind != "manifests" and self.excluded_files:
+            raise ValueError("excluding files goes with manifests; a chart takes {kind: KIND}")
+        if self.exclude and self.kind in ("image", "process"):
+            raise ValueError("exclude goes with manifests or helm")
         if self.kind != "manifests" and self.kustomize_flags:
             raise ValueError("kustomizeFlags goes with manifests")
         if self.labels and self.kind in ("image", "process"):

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from devenv.api import aio
+from devenv.environment.install import STEPS
 from devenv.errors import BadInput, Failure
 from devenv.events import Emit, Event, Finished, Working
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, dig, namespace_of
-from devenv.scenario.session import APPLIED
 from devenv.transitions.bench import Bench
 from devenv.transitions.fields import fields_of
 from devenv.transitions.subject import Subject
@@ -23,7 +23,7 @@ CLUSTER = {"cluster": {"provider": "embedded"}}
 
 async def survey(subject: Subject, kubernetes_version: str | None, emit: Emit) -> list[Findings]:
     def relay(event: Event) -> None:
-        emit(replace(event, subject="crd") if event.subject == APPLIED else event)
+        emit(replace(event, subject="crd") if event.subject == STEPS else event)
 
     async with aio.temporary(CLUSTER, kubernetes_version=kubernetes_version, on_event=relay) as env:
         return await survey_in(env, subject, emit)

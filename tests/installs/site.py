@@ -32,10 +32,13 @@ class Site:
         """Forget what earlier tests installed, so that nothing of theirs is pruned."""
         shutil.rmtree(self.project.folder)
         self.project.environment()
-        state = State.load(self.workspace)
-        state.components, state.created = {}, {}
-        state.save(self.workspace)
+        self.forget()
         self.create(samples.namespace(self.name))
+
+    def forget(self):
+        state = State.load(self.workspace)
+        state.forget_cluster()
+        state.save(self.workspace)
 
     def crd(self, kind="Widget", **options):
         return samples.crd(f"{self.name}.example.io", kind, **options)

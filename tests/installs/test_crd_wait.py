@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from devenv.concurrency import background
-from devenv.environment.ready.crd_obstacles import UNDISCOVERED, UNESTABLISHED, obstacle
+from devenv.environment.ready.crds import UNDISCOVERED, UNESTABLISHED, obstacle
 from devenv.events import Working
 from devenv.kube.client import connect
 from devenv.kube.errors import Unreachable

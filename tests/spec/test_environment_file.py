@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devenv.environment.objects.staging import STAGE_OF, stage
 from devenv.errors import BadInput
+from devenv.kube.stages import STAGE_OF, stage
 from devenv.spec import ordering
 from devenv.spec.blueprint import Blueprint, Overrides, check_overrides_apply
 from devenv.spec.variables import parse_assignment

@@ -69,7 +69,6 @@ async def run(install: Install) -> Installed:
         command = [expand(word, variables) for word in command]
     environ = {k: v for k, v in workspace.environ().items() if k not in IN_CLUSTER} | variables
     _check_program(install, command[0], environ)
-    install.crds.is_outdated = True
     offset = daemon.start(command, install.component.folder, environ)
     try:
         if not process.ready:

@@ -1,1 +1,1 @@
-"""The post-apply stage: what must hold before a component counts as ready."""
+"""What must hold before a component counts as ready. It only reads the cluster."""

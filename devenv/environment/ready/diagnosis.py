@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+from devenv.environment.ready import rollout
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import (
     Obj,
+    Ref,
     condition,
     dig,
     holds,
@@ -23,6 +25,8 @@ CRASHES_TOLERATED = 2  # an operator may exit once or twice while what it needs 
 
 def is_current_pod(pod: Obj, workload: Obj) -> bool:
     """Whether it was made from the workload's present template, and not from one before a fix."""
+    if workload["kind"] == PODS.kind:
+        return Ref.of(pod) == Ref.of(workload)
     template = workload["spec"]["template"]
 
     def programs(spec: Obj) -> dict[str, object]:
@@ -64,6 +68,12 @@ async def hopeless(client: Client, pod: Obj, earlier_restarts: int) -> str | Non
     return None
 
 
+async def blocking_pods(client: Client, stateful_set: Obj) -> list[Obj]:
+    """Kubernetes waits for ever for an old pod that is broken, even when the fix is here."""
+    pods = await pods_of(client, stateful_set)
+    return [pod for pod in pods if rollout.is_blocked_by(stateful_set, pod)]
+
+
 async def last_lines(client: Client, pod: Obj, container: str) -> str:
     with suppress(ApiError):
         return (await client.pod_log(pod, container, lines=10)).rstrip()
@@ -81,9 +91,10 @@ async def pods_of(client: Client, owner: Obj) -> list[Obj]:
     ]
 
 
-async def endings(client: Client, job: Obj) -> list[str]:
-    """How the containers of a failed Job's last pod ended."""
-    pods = sorted(await pods_of(client, job), key=lambda pod: pod["metadata"]["creationTimestamp"])
+async def endings(client: Client, failed: Obj) -> list[str]:
+    """How the containers of a failed pod, or of a failed Job's last pod, ended."""
+    pods = [failed] if failed["kind"] == PODS.kind else await pods_of(client, failed)
+    pods.sort(key=lambda pod: pod["metadata"]["creationTimestamp"])
     return [
         f"pod {name_of(pod)}, container {container['name']}: exit code {code}. Its last lines:\n"
         + await last_lines(client, pod, container["name"])
@@ -107,7 +118,7 @@ async def explain(client: Client, workload: Obj) -> list[str]:
         events = await client.items(EVENTS, namespace_of(obj), fields=about)
         told = [e for e in events if e.get("reason") != "FailedScheduling"]
         reasons += [f"{event.get('reason')}: {event.get('message')}" for event in told[-2:]]
-    return reasons
+    return list(dict.fromkeys(reasons))
 
 
 async def _pod_reasons(client: Client, pod: Obj) -> list[str]:

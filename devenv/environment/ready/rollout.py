@@ -6,8 +6,19 @@ KINDS = {
     ("apps/v1", "Deployment"),
     ("apps/v1", "DaemonSet"),
     ("apps/v1", "StatefulSet"),
+    ("apps/v1", "ReplicaSet"),
     ("batch/v1", "Job"),
+    ("v1", "Pod"),
+    ("v1", "ReplicationController"),
 }
+
+
+def is_workload(api_version: str, kind: str) -> bool:
+    return (api_version, kind) in KINDS
+
+
+def keeps_running(api_version: str, kind: str) -> bool:
+    return is_workload(api_version, kind) and kind not in ("Job", "Pod")
 
 
 def shortfall(workload: Obj) -> str | None:
@@ -15,7 +26,12 @@ def shortfall(workload: Obj) -> str | None:
     spec, status = workload["spec"], workload.get("status", {})
     if workload["kind"] == "Job":
         return None if holds(workload, "Complete") or spec.get("suspend") else "has not completed"
-    if spec.get("replicas") == 0 and not status.get("replicas"):
+    if workload["kind"] == "Pod":
+        phase = status.get("phase", "Pending")
+        return (
+            None if phase == "Succeeded" or holds(workload, "Ready") else f"is {phase}, not Ready"
+        )
+    if spec.get("paused") or (spec.get("replicas") == 0 and not status.get("replicas")):
         return None
     generation, observed = workload["metadata"]["generation"], status.get("observedGeneration", 0)
     if observed < generation:
@@ -26,6 +42,8 @@ def shortfall(workload: Obj) -> str | None:
     else:
         wanted, present = spec["replicas"], status.get("replicas", 0)
         updated, ready = status.get("updatedReplicas", 0), status.get("availableReplicas", 0)
+        if workload["kind"].startswith("Replica"):  # these update no pod
+            updated = wanted
     to_update = wanted - dig(spec, "updateStrategy", "rollingUpdate", "partition", default=0)
     if dig(spec, "updateStrategy", "type") != "OnDelete" and updated < to_update <= present:
         return f"has {updated} of {to_update} pods updated"
@@ -51,4 +69,7 @@ def failure(workload: Obj) -> str | None:
     if workload["kind"] == "Job" and holds(workload, "Failed"):
         failed = condition(workload, "Failed")
         return f"failed: {failed.get('reason')}: {failed.get('message')}"
+    if workload["kind"] == "Pod" and dig(workload, "status", "phase") == "Failed":
+        told = (workload["status"].get(key) for key in ("reason", "message"))
+        return ": ".join(["failed", *filter(None, told)])
     return None

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from devenv.environment.live import Install, LiveEnvironment
-from devenv.environment.objects.staging import defined_kinds
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import Obj, Ref, dig, name_of, namespace_of
 from devenv.kube.resources import DEPLOYMENTS
+from devenv.kube.stages import defined_kinds
 
 CERT_MANAGER = "cert-manager.io"
 

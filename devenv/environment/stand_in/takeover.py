@@ -9,7 +9,6 @@ import tenacity
 
 from devenv.concurrency import each
 from devenv.environment.live import Install, Installed, LiveEnvironment
-from devenv.environment.objects import inventory
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.route import Route, endpoints_of
 from devenv.errors import Failure
@@ -56,7 +55,7 @@ async def lay_route(environment: LiveEnvironment, component: Component) -> Route
 
 async def check(install: Install, installed: Installed) -> None:
     """A new Service or Deployment may show that earlier webhooks are a stand-in's."""
-    kinds = {tracked.kind for tracked in install.record.objects}
+    kinds = {e.kind for e in install.environment.state.objects_of(install.component.name)}
     if installed.changed and kinds & {SERVICES.kind, DEPLOYMENTS.kind}:
         await redirect_webhooks(install)
 
@@ -76,7 +75,6 @@ async def redirect_webhooks(install: Install, process: str = "") -> list[str]:
         routes[name].learn(facts[name])
     if not any(route.services for route in (*earlier.values(), *routes.values())):
         return []
-    install.crds.is_outdated = True
     objects = await _point_webhooks(install.environment, list(routes.values()))
     return [str(Ref.of(obj)) for obj in objects if process and routes[process].serves(obj)]
 
@@ -132,14 +130,5 @@ async def _point_webhooks(environment: LiveEnvironment, routes: list[Route]) -> 
         return objects
     for obj in objects:
         if (wanted := webhooks.redirected(obj, endpoints)) != obj:
-            _accept(environment, obj, await client.replace(wanted))
+            await client.replace(wanted)
     return objects
-
-
-def _accept(environment: LiveEnvironment, before: Obj, after: Obj) -> None:
-    """Our own edit is no drift for the component that installed the object to undo."""
-    key = inventory.track(after).key
-    for record in environment.state.components.values():
-        for tracked in (found for found in record.objects if found.key == key):
-            if tracked.signature == inventory.signature(before, tracked.manager):
-                tracked.signature = inventory.signature(after, tracked.manager)

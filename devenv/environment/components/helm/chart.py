@@ -2,17 +2,21 @@
 
 import re
 import shutil
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+import tarfile
+import tempfile
+from collections import Counter
+from pathlib import Path, PurePosixPath
 
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.components.helm.repositories import fetch, with_repositories
 from devenv.errors import BadInput
-from devenv.host.digests import digest, digest_files
+from devenv.host.digests import digest, digest_files, paths_below
+from devenv.host.folders import write_private
+from devenv.kube.objects import Obj, dig, to_json
 from devenv.spec import documents
 from devenv.spec import environment as spec
 
+ABOUT = "Chart.yaml"
 EXACT_VERSION = r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?"
 
 
@@ -34,7 +38,8 @@ def sources(chart: Path) -> list[Path]:
     """A local chart, and those that it depends on by path."""
     found = [chart]
     for each in found:
-        found += [path for path in _local_dependencies(each) if path not in found]
+        folders = (_folder_of(each, dependency) for dependency in _dependencies(each))
+        found += [path for path in folders if path and path not in found]
     return found
 
 
@@ -44,26 +49,105 @@ async def obtain(helm: Helm, chart: spec.Helm, store: Path) -> tuple[Path, str]:
     return path, digest_files(sources(path))
 
 
-async def complete(helm: Helm, chart: Path) -> Path:
-    """The chart itself or, if it lacks dependencies, a copy that has them."""
-    dependencies = _dependencies(chart)
-    if all(_is_vendored(chart, dependency) for dependency in dependencies):
+async def complete(helm: Helm, chart: Path, declared: spec.Helm, values: Obj) -> Path:
+    """The chart itself or, if its `charts/` folder will not do, a copy whose folder does."""
+    if not _dependencies(chart):
         return chart
-    # Copies keep their absolute paths below the folder, so that file://../ still leads to them.
-    copy_of = {path: helm.folder / "copies" / path.relative_to("/") for path in sources(chart)}
-    for path, copy in copy_of.items():
-        shutil.copytree(path, copy, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git"))
-    for path in reversed(copy_of):
-        if addresses := [str(each.get("repository") or "") for each in _dependencies(path)]:
-            named = [
-                re.sub("^(@|alias:)", "", a)
-                for a in addresses
-                if a.startswith(("http", "@", "alias:"))
-            ]
-            private, _ = await with_repositories(helm, named)
-            build = ("dependency", "build", "--skip-refresh", copy_of[path])
-            await fetch(private, *build, addresses=addresses)
-    return copy_of[chart]
+    layers = [layer for file in declared.values_files for layer in _maps_in(file)]
+    return await _completed(helm, chart, [*layers, values])
+
+
+def unpack(chart: Path, target: Path) -> Path:
+    """A copy, as a folder, that may be changed."""
+    if chart.is_dir():
+        for file in filter(Path.is_file, paths_below(chart)):
+            if ".git" not in (inside := file.relative_to(chart)).parts:
+                write_private(target / inside, file.read_bytes())
+        return target
+    try:
+        with tarfile.open(chart) as archive:
+            for member in archive:
+                parts = PurePosixPath("/", member.name).parts[2:]
+                if (
+                    member.isfile()
+                    and ".." not in parts
+                    and (packed := archive.extractfile(member))
+                ):
+                    write_private(target.joinpath(*parts), packed.read())
+    except (tarfile.TarError, EOFError) as error:
+        raise BadInput(f"{documents.shown(chart)} is not a chart archive: {error}") from error
+    return target
+
+
+async def _completed(helm: Helm, chart: Path, layers: list[Obj], above: int = 0) -> Path:
+    """`layers` are the values that override the chart's own, the last one first of all."""
+    if above > len(sources(chart)) + 10:
+        raise BadInput(f"the dependencies of {documents.shown(chart)} lead in a circle.")
+    layers = [*_maps_in(chart / "values.yaml"), *layers]
+    dependencies, unfit = _dependencies(chart), await _unfit(helm, chart)
+    lacking = [d for d in dependencies if _folder_of(chart, d) or d.get("name") in unfit]
+    if not lacking:
+        return chart
+    copy = unpack(chart, Path(tempfile.mkdtemp(dir=helm.folder)))
+    fetched = set()
+    for dependency in lacking:
+        name, repository = str(dependency["name"]), str(dependency.get("repository") or "")
+        if folder := _folder_of(chart, dependency):  # a packed copy may be older than it
+            own = [dig(layer, dependency.get("alias") or name, default={}) for layer in layers]
+            source = await _completed(helm, folder, own, above + 1)
+        elif not _is_switched_on(dependency, layers):
+            continue
+        elif repository and not repository.startswith("file://"):
+            repo = re.sub("^(@|alias:)", "", repository)
+            version = _locked(chart).get(name) or str(dependency.get("version") or "")
+            store = helm.workspace.folder / "charts"
+            source = await _download(helm, spec.Helm(chart=name, repo=repo, version=version), store)
+        else:
+            raise BadInput(f"{documents.shown(chart)} lacks its dependency {name} in charts/.")
+        if name not in fetched:  # it may be there twice, in two versions
+            for stale in _vendored(copy, name):
+                shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+        fetched.add(name)
+        about = _maps_in(unpack(source, staged := Path(tempfile.mkdtemp(dir=helm.folder))) / ABOUT)
+        if not (place := copy / "charts" / f"{name}-{about[0].get('version')}").exists():
+            place.parent.mkdir(exist_ok=True)
+            staged.rename(place)
+    for name in {str(dependency["name"]) for dependency in lacking} - fetched:
+        if not _vendored(copy, name):  # Helm wants even one that is switched off to be there
+            about = [{"apiVersion": "v2", "name": name, "version": "0.0.0"}]
+            write_private(copy / "charts" / name / ABOUT, to_json(about[0]))
+    return copy
+
+
+async def _unfit(helm: Helm, chart: Path) -> set[str]:
+    """The dependencies that `charts/` lacks in a version that the chart and its lock accept."""
+    remote = [each for each in _dependencies(chart) if not _folder_of(chart, each)]
+    if all((chart / f"charts/{d.get('name')}-{d.get('version')}.tgz").exists() for d in remote):
+        return set()
+    table = await helm.run("dependency", "list", chart, "--max-col-width=1000")
+    rows = [[cell.strip() for cell in line.split("\t")] for line in table.splitlines()[1:]]
+    unfit = {row[0] for row in rows if row[-1] in ("missing", "wrong version")}
+    return unfit | {
+        name
+        for name, version in _locked(chart).items()
+        if (archives := [path.name for path in _vendored(chart, name) if path.is_file()])
+        and f"{name}-{version}.tgz" not in archives
+    }
+
+
+def _is_switched_on(dependency: Obj, layers: list[Obj]) -> bool:
+    """By Helm's rule: the first condition that is set, else any tag, unless all set are off."""
+
+    def setting(*path: str) -> bool | None:
+        given = [value for layer in layers if (value := dig(layer, *path)) is not None]
+        return given[-1] if given and isinstance(given[-1], bool) else None
+
+    paths = str(dependency.get("condition") or "").split(",")
+    for value in (setting(*path.strip().split(".")) for path in paths):
+        if value is not None:
+            return value
+    tags = {setting("tags", str(tag)) for tag in dependency.get("tags") or []}
+    return True in tags or False not in tags
 
 
 async def _download(helm: Helm, chart: spec.Helm, store: Path) -> Path:
@@ -75,40 +159,37 @@ async def _download(helm: Helm, chart: spec.Helm, store: Path) -> Path:
         repository, _, name = reference.rpartition("/")
         helm, names = await with_repositories(helm, [repository])
         reference = f"{names[repository]}/{name}"
-    (pulled := helm.folder / "pulled").mkdir()
+    pulled = Path(tempfile.mkdtemp(dir=helm.folder))
     version = [f"--version={chart.version}"] if chart.version else []
     await fetch(helm, "pull", reference, *version, "--destination", pulled, addresses=[reference])
     store.mkdir(exist_ok=True)
     return next(pulled.iterdir()).replace(kept)
 
 
-def _dependencies(chart: Path) -> list[dict[str, Any]]:
+def _maps_in(file: Path) -> list[Obj]:
+    found = documents.parse(file.read_bytes(), documents.shown(file)) if file.is_file() else []
+    return [document.value for document in found if isinstance(document.value, dict)]
+
+
+def _dependencies(chart: Path, files: tuple[str, ...] = (ABOUT, "requirements.yaml")) -> list[Obj]:
     """Of a chart's folder: an archive has its own inside."""
-    files = [
-        file for name in ("Chart.yaml", "requirements.yaml") if (file := chart / name).is_file()
-    ]
-    return [
-        dependency
-        for file in files
-        for document in documents.parse(file.read_bytes(), documents.shown(file))
-        if isinstance(document.value, dict)
-        for dependency in document.value.get("dependencies") or []
-    ]
+    listed = (about.get("dependencies") for name in files for about in _maps_in(chart / name))
+    return [each for some in listed if isinstance(some, list) for each in some if dig(each, "name")]
 
 
-def _local_dependencies(chart: Path) -> Iterator[Path]:
-    for dependency in _dependencies(chart):
-        if (repository := str(dependency.get("repository"))).startswith("file://"):
-            path = (chart / repository.removeprefix("file://")).resolve()
-            if path.is_dir():
-                yield path
+def _locked(chart: Path) -> dict[str, str]:
+    """The version of each dependency that has one alone in the lock file."""
+    locked = _dependencies(chart, ("Chart.lock", "requirements.lock"))
+    names = Counter(each["name"] for each in locked)
+    return {each["name"]: str(each.get("version")) for each in locked if names[each["name"]] == 1}
 
 
-def _is_vendored(chart: Path, dependency: dict[str, Any]) -> bool:
-    """A packed copy of a chart that is also there by path may be older than it."""
-    name, version = dependency.get("name"), str(dependency.get("version"))
-    repository = str(dependency.get("repository") or "")
-    if repository.startswith("file://") and (chart / repository.removeprefix("file://")).is_dir():
-        return False
-    archive = f"{name}-{version if re.fullmatch(EXACT_VERSION, version) else '*'}.tgz"
-    return not repository or any([*chart.glob(f"charts/{name}/"), *chart.glob(f"charts/{archive}")])
+def _folder_of(chart: Path, dependency: Obj) -> Path | None:
+    repository = str(dependency.get("repository"))
+    path = (chart / repository.removeprefix("file://")).resolve()
+    return path if repository.startswith("file://") and path.is_dir() else None
+
+
+def _vendored(chart: Path, name: str) -> list[Path]:
+    named = re.compile(rf"{re.escape(name)}(-{EXACT_VERSION})?")
+    return [p for p in chart.glob("charts/*") if named.fullmatch(p.name.removesuffix(".tgz"))]

@@ -1,13 +1,18 @@
 """Running Helm on an environment's cluster."""
 
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from devenv.errors import Failure
 from devenv.host import commands
 from devenv.host.workspace import Workspace
+from devenv.spec.documents import unheard
+
+WARNING = re.compile(r'warnings\.go:\d+\] "Warning: (.*)"')  # the server's, as client-go logs it
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,18 @@ class Helm:
             for name, value in self.workspace.task_environ().items()
             if not name.startswith("HELM_KUBE")
         }
-        lazy_collector = {"GOGC": "400"}  # Helm is short-lived, and this saves a tenth of its work
-        return lazy_collector | inherited | {"HELM_DRIVER": "secret", **self.settings}
+        # Helm is short-lived: a lazy collector saves a tenth of its work, and it needs no throttle.
+        hurried = {"GOGC": "400", "HELM_QPS": "500", "HELM_BURST_LIMIT": "1000"}
+        return hurried | inherited | {"HELM_DRIVER": "secret", **self.settings}
 
-    async def run(self, *arguments: object, pass_fds: Sequence[int] = ()) -> str:
-        command = [self.binary, *arguments]
-        return await commands.output(command, environ=self.environ, pass_fds=pass_fds)
+    async def run(self, *arguments: object, on_warning: Callable[[str], None] = unheard) -> str:
+        code, stdout, stderr = await commands.run([self.binary, *arguments], environ=self.environ)
+        for warning in dict.fromkeys(WARNING.findall(stderr)):
+            on_warning(warning.replace('\\"', '"'))
+        if code:
+            told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
+            raise Failure(f"helm {arguments[0]} failed: {commands.without_logins(told)}")
+        return stdout
 
     async def major_version(self) -> int:
         """The cache's folders are named by version. Only a binary from elsewhere must be asked."""

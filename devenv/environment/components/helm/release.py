@@ -1,63 +1,205 @@
-"""A Helm release, as the cluster records it."""
+"""A Helm release, as the cluster records it.
 
-from dataclasses import dataclass
+Helm saves each revision before it writes any of its objects. So that record, and not an intent of
+ours, tells what a release has made, however its install ended and whoever upgraded it.
+"""
 
-from devenv.concurrency import each
-from devenv.environment.objects.inventory import release_of
+import base64
+import gzip
+import json
+import re
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+from devenv.environment import inventory
+from devenv.environment.ledger import HELM, HOOK, RELEASE, Claim, Entry, Ledger, key_of, release_of
 from devenv.kube.client import Client
-from devenv.kube.objects import Obj, labels_of, name_of
-from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, SECRETS, VOLUMES
+from devenv.kube.errors import UnknownKind
+from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of, to_json, without
+from devenv.kube.resources import SECRETS
+from devenv.spec.manifests import objects_in
+
+OWNER = "devenv.io/environment"  # Helm copies a revision's labels to the next
+SEPARATOR = re.compile(r"^---[ \t]*\r?\n(?:# Source: .*\n)?", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Release:
+    client: Client
+    ledger: Ledger
     namespace: str
     name: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Release":
-        return cls(*text.split("/"))
+    history: list[Obj] = field(default_factory=list)  # the metadata of its Secrets, oldest first
+    _parsed: dict[str, list[Obj]] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
     @property
-    def key(self) -> str:
-        """In `State.created`."""
-        return f"helm.sh/Release/{self}"
+    def entry(self) -> Entry | None:
+        return self.ledger.entries.get(Entry(*RELEASE, self.namespace, self.name).key)
 
-    async def last_revision(self, client: Client) -> Obj | None:
-        revisions = await self._revisions(client)
-        return max(revisions, key=lambda secret: int(labels_of(secret)["version"]), default=None)
+    @property
+    def last(self) -> Obj:
+        return self.history[-1] if self.history else {}
 
-    async def forget(self, client: Client) -> None:
-        """`helm uninstall` would run hooks, and delete CRDs and namespaces whatever they hold."""
-        for revision in await self._revisions(client):
-            await client.delete(SECRETS, name_of(revision), self.namespace)
+    @property
+    def revision(self) -> int:
+        return int(labels_of(self.last).get("version", 0))
 
-    async def recover(self, client: Client) -> str | None:
+    async def refresh(self) -> None:
+        labels = f"owner=helm,name={self.name}"
+        found = await self.client.items(SECRETS, self.namespace, labels=labels, metadata_only=True)
+        self.history = sorted(found, key=lambda secret: int(labels_of(secret)["version"]))
+
+    async def is_known(self) -> bool:
+        """Whether this is the very release that the ledger has, and not another's namesake."""
+        entry, owner = self.entry, labels_of(self.last).get(OWNER)
+        if entry is None or entry.uid or owner:
+            return bool(entry) and owner == self.ledger.id
+        # State of version 1 knows it only by its objects.
+        made = [e for e, _ in self.ledger.held_by(str(self)) if e.origin == "created"]
+        live = await inventory.look_up(self.client, made)
+        return all(self.ledger.made(live[entry.key]) for entry in made if entry.key in live)
+
+    async def objects(self) -> list[Obj]:
+        """Of its last revision, hooks included."""
+        stored = await self._read(self.last) if self.history else {}
+        texts = [t for part in (stored, *dig(stored, "hooks", default=[])) for t in _texts(part)]
+        return [obj for text in texts for obj in await self.objects_in(text)]
+
+    async def objects_in(self, document: str) -> list[Obj]:
+        if document not in self._parsed:
+            self._parsed[document] = objects_in(document.encode(), f"what {self} renders")
+        try:
+            return [
+                await inventory.placed(self.client, obj, self.namespace)
+                for obj in self._parsed[document]
+            ]
+        except UnknownKind:  # Helm is about to say so, or a hook to install it
+            return self._parsed[document]
+
+    async def enter(self) -> list[tuple[Entry, Claim, Obj | None]]:
+        """Put its last revision in the ledger. Returns its lasting objects, with what is there."""
+        objects, ledger = await self.objects(), self.ledger
+        ours = [each for each in self.history if labels_of(each).get(OWNER) == ledger.id]
+
+        def is_made(live: Obj | None) -> bool:
+            is_marked = live and (release_of(live) == str(self) or HOOK in annotations_of(live))
+            return bool(live and is_marked and ours and _birth(live) >= _birth(ours[0]))
+
+        named = [obj for obj in objects if not _is_generated(obj)]
+        live = await inventory.look_up(self.client, map(Entry.of, named))
+        hooks = [live.get(key_of(obj)) for obj in named if not is_lasting(obj)]
+        for obj in filter(_is_generated, objects):
+            hooks += await self._generated_from(obj)
+        for hook in filter(None, filter(is_made, hooks)):
+            ledger.claim(str(self), HELM, hook, hook, is_made=True)[1].is_hook = True
+        return [
+            (*ledger.claim(str(self), HELM, obj, found, is_made=is_made(found)), found)
+            for obj in filter(is_lasting, objects)
+            for found in [live.get(key_of(obj))]
+        ]
+
+    async def forget(self) -> None:
+        """Delete its records and nothing else."""
+        for revision in self.history:
+            await self._delete(revision)
+
+    async def recover(self) -> str | None:
         """Forget a revision that an interruption left unfinished, and say how it was left.
 
         The next install adopts whatever that revision had made, so no object is deleted.
         """
-        if (last := await self.last_revision(client)) is None:
-            return None
-        status, version = labels_of(last)["status"], labels_of(last)["version"]
+        status = labels_of(self.last).get("status", "")
         is_unfinished = status.startswith("pending-") or status == "uninstalling"
         # After a failed first install Helm would upgrade, and skip the install hooks.
-        if is_unfinished or (status, version) == ("failed", "1"):
-            await client.delete(SECRETS, name_of(last), self.namespace)
+        if is_unfinished or (status, self.revision) == ("failed", 1):
+            await self._delete(self.history.pop())
         return status if is_unfinished else None
 
-    async def holders(self, client: Client, namespaces: set[str]) -> list[Obj]:
-        """Its objects that can hold data. The cluster is asked, since it may predate our record."""
-        places = [(resource, "") for resource in (CRDS, NAMESPACES, VOLUMES)]
-        places += [(CLAIMS, name) for name in {self.namespace, *namespaces} - {""}]
-        helms = "app.kubernetes.io/managed-by=Helm"
-        found = await each(lambda place: client.items(*place, labels=helms, none_if=403), places)
-        return [obj for objects in found for obj in objects if release_of(obj) == str(self)]
+    @asynccontextmanager
+    async def sparing(self, is_spared: Callable[[str], bool]) -> AsyncIterator[None]:
+        """Hide the objects with these keys from Helm, which deletes all that its record lists."""
+        deployed = [each for each in self.history if labels_of(each)["status"] == "deployed"]
+        manifests = []
+        for revision in {name_of(r): r for r in (*deployed[-1:], *self.history[-1:])}.values():
+            stored, kept = await self._read(revision), []
+            for text in _texts(stored):
+                objects = await self.objects_in(text)
+                left = [o for o in objects if _is_generated(o) or not is_spared(key_of(o))]
+                kept += documents(text, objects, left)
+            if kept != _texts(stored):
+                manifests.append((revision, stored["manifest"]))
+                await self._set_manifest(revision, "".join(f"---\n{text}\n" for text in kept))
+        try:
+            yield
+        finally:
+            for revision, manifest in manifests:  # for a rollback
+                await self._set_manifest(revision, manifest)
 
-    async def _revisions(self, client: Client) -> list[Obj]:
-        """The metadata of the Secrets in which Helm keeps them."""
-        labels = f"owner=helm,name={self.name}"
-        return await client.items(SECRETS, self.namespace, labels=labels, metadata_only=True)
+    async def _generated_from(self, obj: Obj) -> list[Obj]:
+        try:
+            resource = await self.client.resource_of(obj)
+        except UnknownKind:
+            return []
+        prefix = obj["metadata"]["generateName"]
+        found = await self.client.items(resource, Entry.of(obj).namespace, metadata_only=True)
+        return [each for each in found if each["metadata"].get("generateName") == prefix]
+
+    async def _read(self, revision: Obj) -> Obj:
+        if (secret := await self.client.get(SECRETS, name_of(revision), self.namespace)) is None:
+            return {}
+        packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
+        stored: Obj = json.loads(gzip.decompress(packed))
+        return stored
+
+    async def _set_manifest(self, revision: Obj, manifest: str) -> None:
+        if stored := await self._read(revision):
+            packed = base64.b64encode(gzip.compress(to_json(stored | {"manifest": manifest})))
+            patch = {"stringData": {"release": packed.decode()}}
+            await self.client.patch(SECRETS, name_of(revision), patch, self.namespace)
+
+    async def _delete(self, revision: Obj) -> None:
+        uid = revision["metadata"]["uid"]
+        await self.client.delete(SECRETS, name_of(revision), self.namespace, uid=uid)
+
+
+def is_lasting(obj: Obj) -> bool:
+    """Whether it is the same object from one revision to the next."""
+    return HOOK not in annotations_of(obj) and not _is_generated(obj)
+
+
+def split(stream: str) -> list[str]:
+    """The documents in what Helm writes, each as Helm holds it."""
+    return [text.removesuffix("\n") for text in SEPARATOR.split(stream) if text]
+
+
+def documents(text: str, before: list[Obj], after: Collection[Obj]) -> list[str]:
+    """What takes a document's place. It keeps its very text unless its objects have changed."""
+    if before == list(after):
+        return [text]
+    return [
+        to_json(
+            obj | {"metadata": without(obj["metadata"], *["name"] * _is_generated(obj))}
+        ).decode()
+        for obj in after
+    ]
+
+
+def _texts(part: Obj) -> list[str]:
+    return split(part.get("manifest", ""))
+
+
+def _is_generated(obj: Obj) -> bool:
+    """Its name is then one that `objects_in` has made up."""
+    prefix = dig(obj, "metadata", "generateName")
+    return (
+        bool(prefix)
+        and re.fullmatch(f"{re.escape(prefix[:55])}[0-9a-f]{{8}}", name_of(obj)) is not None
+    )
+
+
+def _birth(obj: Obj) -> str:
+    return str(obj["metadata"]["creationTimestamp"])

@@ -1,0 +1,132 @@
+"""Writing one object so that the cluster stores what `kubectl apply` would have it store.
+
+A server-side apply does that with no annotation and no limit of size. Where it refuses what
+kubectl accepts, such as a variable that is set twice, the write is a plain create or patch.
+"""
+
+import base64
+from collections.abc import Collection
+from typing import Any
+
+import tenacity
+
+from devenv.kube import managed_fields
+from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import Obj, dig, name_of, namespace_of, without
+from devenv.kube.resources import CRDS
+
+METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+
+
+async def apply(
+    client: Client, obj: Obj, manager: str, live: Obj | None, predecessors: Collection[str] = ()
+) -> Obj:
+    """Returns at least the stored metadata. `live` has at least that of what was there.
+
+    `predecessors` are the managers under which the caller has written the object before.
+    """
+    obj = _as_stored(_without_nulls(obj))
+    if live is None and obj["kind"] == CRDS.kind:  # a large apply is slow: the server reads YAML
+        return await _write(client, "POST", obj, obj, manager)
+    if live and _has_updated(live, manager):
+        await _unite(client, obj, manager, {manager})
+    try:
+        stored = await client.apply(obj, manager)
+    except ApiError as error:
+        is_unmergeable = error.status == 500 and "typed" in error.message
+        if "not declared in schema" in error.message:
+            raise
+        if live is None and is_unmergeable:
+            return await _write(client, "POST", obj, obj, manager)
+        if live and (is_unmergeable or error.status == 422):
+            return await _patch(client, obj, manager, predecessors)
+        raise
+    if live and _has_lost_empties(without(obj, "metadata", "status"), stored):
+        return await _patch(client, obj, manager, ())
+    return stored
+
+
+async def withdraw(client: Client, live: Obj, manager: str) -> None:
+    """Remove the fields that only this manager has set."""
+    if manager in managed_fields.managers_of(live):
+        if _has_updated(live, manager):
+            await _unite(client, live, manager, {manager})
+        metadata = {"name": name_of(live), "namespace": namespace_of(live)}
+        nothing = {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
+        await client.apply(nothing, manager)
+
+
+async def merge(client: Client, obj: Obj, patch: Obj, manager: str) -> Obj:
+    return await _write(client, "PATCH", obj, patch, manager)
+
+
+async def _patch(client: Client, obj: Obj, manager: str, predecessors: Collection[str]) -> Obj:
+    live = await _unite(client, obj, manager, {manager, *predecessors})
+    own, others = (managed_fields.fields_of(live, is_) for is_ in (manager.__eq__, manager.__ne__))
+    return await merge(client, obj, managed_fields.merge_patch(obj, live, own, others), manager)
+
+
+async def _write(client: Client, method: str, obj: Obj, body: Obj, manager: str) -> Obj:
+    is_patch = method == "PATCH"
+    stored = await client.request(
+        method,
+        (await client.resource_of(obj)).path(name_of(obj) * is_patch, namespace_of(obj)),
+        params={"fieldManager": manager, "fieldValidation": "Strict"},
+        body=body,
+        content_type="application/merge-patch+json" if is_patch else "application/json",
+        accept=f"{METADATA},application/json",
+    )
+    return stored | {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
+
+
+def _has_updated(live: Obj, manager: str) -> bool:
+    entries = managed_fields.entries_of(live)
+    return any((each.get("manager"), each["operation"]) == (manager, "Update") for each in entries)
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.status == 409),
+    stop=tenacity.stop_after_attempt(10),
+    reraise=True,
+)
+async def _unite(client: Client, obj: Obj, manager: str, managers: set[str]) -> Obj:
+    """Have all that these managers wrote pass for one apply, since only that can be taken back."""
+    resource, place = await client.resource_of(obj), (name_of(obj), namespace_of(obj))
+    live = await client.request("GET", resource.path(*place))
+    entries = managed_fields.entries_of(live)
+    if not (theirs := [entry for entry in entries if entry.get("manager") in managers]):
+        return live
+    fields = managed_fields.fields_of(live, managers.__contains__)
+    one = without(theirs[-1], "subresource") | {"manager": manager, "operation": "Apply"}
+    metadata = {
+        "managedFields": [one | {"fieldsV1": fields}, *(e for e in entries if e not in theirs)],
+        "resourceVersion": live["metadata"]["resourceVersion"],
+    }
+    return await client.patch(resource, place[0], {"metadata": metadata}, place[1])
+
+
+def _without_nulls(value: Any) -> Any:
+    """A key with no value says that the field is not set."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _as_stored(obj: Obj) -> Obj:
+    """Where the cluster keeps something other than it is sent, an apply would never converge."""
+    if (obj["apiVersion"], obj["kind"]) == ("v1", "Secret") and obj.get("stringData"):
+        data = {key: base64.b64encode(t.encode()).decode() for key, t in obj["stringData"].items()}
+        return without(obj, "stringData") | {"data": dig(obj, "data", default={}) | data}
+    if obj["kind"] == "ClusterRole" and obj.get("aggregationRule"):
+        return without(obj, "rules")  # a controller fills them in
+    return obj
+
+
+def _has_lost_empties(wanted: Any, stored: Any) -> bool:
+    """An apply that takes the last key from a map takes the map too."""
+    if isinstance(wanted, dict) and isinstance(stored, dict):
+        return any(_has_lost_empties(item, stored.get(key)) for key, item in wanted.items())
+    if isinstance(wanted, list) and isinstance(stored, list):
+        return any(map(_has_lost_empties, wanted, stored))
+    return isinstance(wanted, dict | list) and stored is None

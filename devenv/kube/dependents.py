@@ -1,0 +1,110 @@
+"""What of value would be destroyed along with an object."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import anyio
+
+from devenv.concurrency import each
+from devenv.kube.client import Client
+from devenv.kube.crds import custom_resources
+from devenv.kube.discovery import watchable_resources
+from devenv.kube.errors import ApiError, UnknownKind
+from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, dig, is_terminating, name_of, namespace_of
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, VOLUMES
+
+# What controllers leave in a namespace.
+LITTER = {"Endpoints", "EndpointSlice", "Event", "Lease", "PodMetrics"}
+
+
+@dataclass
+class Dependents:
+    client: Client
+    namespaces: Collection[str]  # where to look for claims, if not all may be listed
+    _volumes: set[str] = field(default_factory=set)  # the UIDs of claims and volumes in use
+    _owned: dict[str, list[Obj]] | None = None  # what holds data, by the UID of each owner above it
+    _lock: anyio.Lock = field(default_factory=anyio.Lock)
+
+    async def of(self, obj: Obj) -> tuple[list[Obj], str]:
+        """The objects, and in words what else. Its metadata is enough."""
+        try:
+            async with self._lock:
+                if self._owned is None:
+                    self._owned = await self._by_owner()
+            found = await self._inside(obj)
+            for owned in self._owned.get(_uid(obj), []):
+                found += [owned] if _uid(owned) in self._volumes else await self._inside(owned)
+        except ApiError as error:
+            return [], f"objects that cannot be listed ({error})"
+        data = "a volume" if _uid(obj) in self._volumes else ""
+        return [each for each in found if not is_terminating(each)], data
+
+    async def _inside(self, obj: Obj) -> list[Obj]:
+        if obj["kind"] == CRDS.kind and (crd := await self.client.get(CRDS, name_of(obj))):
+            objects = await custom_resources(self.client, crd)
+            return objects + [
+                o for each in objects for o in (self._owned or {}).get(_uid(each), [])
+            ]
+        return await self._contents(name_of(obj)) if obj["kind"] == NAMESPACES.kind else []
+
+    async def _by_owner(self) -> dict[str, list[Obj]]:
+        """The garbage collector follows owners down. Far fewer objects lie on the way up."""
+        try:
+            claims = await self.client.items(CLAIMS)
+        except ApiError:
+            lists = await each(
+                lambda name: self.client.items(CLAIMS, name, none_if=403),
+                filter(None, self.namespaces),
+            )
+            claims = list(itertools.chain(*lists))
+        holders = [*claims, *await self.client.items(VOLUMES, none_if=403)]
+        holders = [obj for obj in holders if dig(obj, "status", "phase") != "Pending"]
+        self._volumes = set(map(_uid, holders))
+        for resource in (CRDS, NAMESPACES):
+            holders += await self.client.items(resource, metadata_only=True, none_if=403)
+        owned: dict[str, list[Obj]] = defaultdict(list)
+        owners: dict[str, Obj | None] = {}
+        for holder in holders:
+            line, seen = [holder], set()
+            for obj in line:
+                for reference in (r for r in _owners(obj) if r["uid"] not in seen):
+                    seen.add(uid := reference["uid"])
+                    owned[uid].append(holder)
+                    if uid not in owners:
+                        owners[uid] = await self._owner(reference, namespace_of(obj))
+                    line += filter(None, [owners[uid]])
+        return owned
+
+    async def _owner(self, reference: Obj, namespace: str) -> Obj | None:
+        try:
+            resource = await self.client.served_as(reference["apiVersion"], reference["kind"])
+            return await self.client.get(resource, reference["name"], namespace)
+        except (UnknownKind, ApiError):  # then it is nothing that we made
+            return None
+
+    async def _contents(self, namespace: str) -> list[Obj]:
+        resources = [r for r in await watchable_resources(self.client) if r.namespaced]
+        lists = await each(  # a CRD may go meanwhile
+            lambda kind: self.client.items(kind, namespace, metadata_only=True, none_if=404),
+            [resource for resource in resources if resource.kind not in LITTER],
+        )
+        local_kinds = {resource.kind for resource in resources}
+
+        def counts(obj: Obj) -> bool:
+            """An owner in the same namespace speaks for what it owns, but never for a claim."""
+            owners = {owner["kind"] for owner in _owners(obj)}
+            is_spoken_for = owners and owners <= local_kinds and obj["kind"] != CLAIMS.kind
+            return not is_spoken_for and (obj["kind"], name_of(obj)) not in NAMESPACE_DEFAULTS
+
+        return list(filter(counts, itertools.chain(*lists)))
+
+
+def _owners(obj: Obj) -> list[Obj]:
+    references: list[Obj] = dig(obj, "metadata", "ownerReferences", default=[])
+    return references
+
+
+def _uid(obj: Obj) -> str:
+    return str(obj["metadata"]["uid"])
