@@ -1,4 +1,7 @@
-PYTHON ?= python3
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+# macOS's own python3 is too old, and a newer one is often there under another name.
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(IS_RECENT) && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
 # An editable install has no bytecode, and compiling would be a fifth of each command's start.
 unexport PYTHONDONTWRITEBYTECODE
@@ -30,13 +33,22 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(BIN)/python: ;
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+# A venv of too old a Python, or of one that is gone, is replaced. A half-made one is finished.
+.venv/.made: $(BIN)/python
+	@$(BIN)/python $(IS_RECENT) || $(PYTHON) $(IS_RECENT) || { \
+		echo "devenv needs Python 3.11 or later, and $(PYTHON) is not that."; \
+		echo "Install one (on macOS: brew install python), or name it: make PYTHON=/path/to/python3"; \
+		exit 1; } >&2
+	@$(BIN)/python $(IS_RECENT) || $(PYTHON) -m venv --clear .venv
+	@$(BIN)/python -c 'import pip' 2>/dev/null || $(BIN)/python -m ensurepip
+	@touch $@
+
+.venv/.installed: pyproject.toml .venv/.made
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+.venv/.installed-dev: pyproject.toml .venv/.made
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
