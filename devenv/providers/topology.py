@@ -19,6 +19,7 @@ class Topology:
     nodes: list[Node]
     feature_gates: dict[str, bool] = field(default_factory=dict)
     runtime_config: dict[str, str] = field(default_factory=dict)
+    extra_args: dict[str, dict[str, str]] = field(default_factory=dict)  # by kubeadm's server names
 
     @classmethod
     def of(cls, groups: list[NodeGroup] | None) -> "Topology":

@@ -31,6 +31,23 @@ class NodeGroup(Model):
     taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
 
 
+FlagName = Annotated[
+    str,
+    matching(r"(--)?[a-z][a-z0-9_-]*", "a flag's name alone, as in {event-ttl: 5m}"),
+    AfterValidator(lambda name: name.removeprefix("--")),
+]
+Flags = dict[FlagName, Text]
+
+
+class ExtraArgs(Model):
+    """Flags for each server of the control plane."""
+
+    api_server: Flags = Field(default_factory=dict)
+    controller_manager: Flags = Field(default_factory=dict)
+    scheduler: Flags = Field(default_factory=dict)
+    etcd: Flags = Field(default_factory=dict)
+
+
 def _recent(version: str) -> str:
     if tuple(map(int, version.split("."))) < OLDEST_KUBERNETES:
         raise ValueError(f"Kubernetes {version} is too old; use 1.30 or later")
@@ -41,6 +58,8 @@ class Cluster(Model):
     provider: ProviderName = "kind"
     kubernetes_version: Annotated[Version, AfterValidator(_recent)] = DEFAULT_KUBERNETES
     helm_version: Version = DEFAULT_HELM
+    etcd_version: Version | None = None
+    extra_args: ExtraArgs = Field(default_factory=ExtraArgs)
     nodes: list[NodeGroup] | None = None
     kind_config: LocalPath | None = None
     node_image: str | None = None

@@ -13,9 +13,9 @@ from devenv.spec.simulation import Rule
 class Cluster:
     """A project's running cluster, with no devenv command in between."""
 
-    def __init__(self, project):
+    def __init__(self, project, name="test"):
         self.project = project
-        self.workspace = Workspace(project.home / "environments/test")
+        self.workspace = Workspace(project.home / "environments" / name)
         self.provider = EmbeddedProvider(self.workspace, ignore)
 
     def start(self, *arguments, **environ):
@@ -41,7 +41,9 @@ class Cluster:
     def wait(self, what, path, value):
         """The object's status, once that field of it has the value."""
         condition = f"--for=jsonpath={{.status.{path}}}={value}"
-        return json.loads(self.run("wait", what, condition, "-ojson").stdout)["status"]
+        return json.loads(self.run("wait", what, condition, "-ojson", "--timeout=100s").stdout)[
+            "status"
+        ]
 
     def simulate(self, name, **rule):
         pods = {"metadata": {"name": name}}
@@ -52,4 +54,6 @@ class Cluster:
 def running(shared_project):
     shared_project.environment()
     shared_project.up()
-    return Cluster(shared_project)
+    cluster = Cluster(shared_project)
+    yield cluster
+    assert "Traceback" not in cluster.workspace.server("kubelet").output()

@@ -128,6 +128,43 @@ def test_aggregated_apis_are_told_how_to_know_the_api_server(cluster):
     assert data["requestheader-client-ca-file"] != data["client-ca-file"]
 
 
+def test_each_component_acts_in_its_own_name(cluster):
+    """A policy that lets each kind of write through only for the one who makes it under kubeadm."""
+    writers = {
+        "pods": "request.userInfo.username == 'system:serviceaccount:kube-system:job-controller'",
+        "pods/binding": "request.userInfo.username == 'system:kube-scheduler'",
+        "pods/status": "request.userInfo.username == 'system:node:' + object.spec.nodeName",
+    }
+    api = {"apiVersion": "admissionregistration.k8s.io/v1"}
+    objects = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "strict"}}]
+    for resource, expression in writers.items():
+        name = {"metadata": {"name": resource.replace("/", "-")}}
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}
+        match = {
+            "resourceRules": [rule | {"operations": ["CREATE", "UPDATE"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "strict"}},
+        }
+        policy = {"matchConstraints": match, "validations": [{"expression": expression}]}
+        binding = {"policyName": name["metadata"]["name"], "validationActions": ["Deny"]}
+        objects += [
+            api | name | {"kind": "ValidatingAdmissionPolicy", "spec": policy},
+            api | name | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+        ]
+    cluster.kubectl("create", "-f-", input="\n".join(map(json.dumps, objects)))
+    probe = ["exec", "--", "kubectl", "-nstrict", "run", "p", "--image=x", "--dry-run=server"]
+    # Nothing that can be watched tells when a policy is in force.
+    assert any("denied request" in cluster.run(*probe, code=None).stderr for _ in range(50))
+    cluster.kubectl("-nstrict", "create", "job", "j", "--image=x")
+    cluster.kubectl("-nstrict", "wait", "job/j", "--for=condition=Complete")
+
+
+def test_a_node_may_not_give_itself_a_role(cluster):
+    as_node = ["--as=system:node:test-worker", "--as-group=system:nodes"]
+    label = ["label", "node/test-worker", "node-role.kubernetes.io/boss="]
+    error = cluster.run("exec", "--", "kubectl", *as_node, *label, code=1).stderr
+    assert "is not allowed to modify labels" in error
+
+
 def test_rbac_is_on(cluster):
     assert cluster.kubectl("auth", "can-i", "list", "pods", "--as=someone", code=1) == "no\n"
 

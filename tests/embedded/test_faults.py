@@ -81,6 +81,29 @@ def test_a_reboot_with_the_port_taken_and_certificates_expired(stored, monkeypat
         assert_recovers(stored)
 
 
+def test_a_frozen_server_goes_on(stored):
+    next(p for p in stored.processes() if p.name() == "kube-apiserver").suspend()
+    before = set(stored.processes())
+    assert_recovers(stored)
+    assert set(stored.processes()) == before
+
+
+def test_flags_of_the_users_own_restart_the_servers_and_lose_nothing(stored):
+    def declare(**extra_args):
+        stored.environment(*COMPONENTS, cluster={"provider": "embedded", "extraArgs": extra_args})
+
+    declare(apiServer={"bind-address": "0.0.0.0"})
+    assert "needs its own --bind-address" in stored.run("up", code=2).stderr
+    declare(scheduler={"no-such": 1})
+    assert "unknown flag: --no-such" in stored.run("up", code=3).stderr
+    declare(apiServer={"--service-node-port-range": "20000-20001", "profiling": True})
+    assert_recovers(stored)
+    stored.kubectl("create", "service", "nodeport", "n", "--tcp=80", "--node-port=20000")
+    assert "goroutine" in stored.kubectl("get", "--raw", "/debug/pprof/")
+    declare()
+    assert_recovers(stored)
+
+
 def test_damaged_state(stored):
     state = folder_of(stored) / "state.json"
     state.write_text(state.read_text()[:40])
@@ -178,13 +201,25 @@ def test_a_damaged_template_and_a_port_lost_in_the_race_are_replaced(project, tm
     thief.chmod(0o755)
     (tmp_path / "tools").symlink_to(folders.cache() / "tools")
     project.environ = {"DEVENV_TOOLS": str(thief.parent), "DEVENV_CACHE": str(tmp_path)}
-    cached = tmp_path / "templates" / template.location([fetch_tools()["etcd"], thief]).parent.name
+    cached = (
+        tmp_path / "templates" / template.locations([fetch_tools()["etcd"], thief])[0].parent.name
+    )
     cached.mkdir(parents=True)
     (cached / "store.zip").write_bytes(b"PK damaged")
     project.environment()
     project.up()
     assert (tmp_path / "stolen").exists()
     assert zipfile.ZipFile(cached / "store.zip").testzip() is None
+
+
+def test_a_cache_that_can_take_no_template(project, tmp_path):
+    fetch_tools()
+    (tmp_path / "tools").symlink_to(folders.cache() / "tools")
+    (tmp_path / "templates").touch()  # permissions would not stop root
+    project.environ = {"DEVENV_CACHE": str(tmp_path)}
+    project.environment()
+    project.up()
+    assert len(list(project.home.glob("cache/templates/*/store.zip"))) == 1
 
 
 @pytest.mark.parametrize("name", ["../x", "a/b", "UPPER", "x" * 41])

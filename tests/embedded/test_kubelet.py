@@ -73,6 +73,15 @@ def test_a_status_that_someone_else_wrote_stays(running):
     running.run("wait", "pod/edited", "--for=condition=Ready=False", "--timeout=0")
 
 
+def test_a_pod_that_the_node_controller_gave_up_on_is_ready_again(running):
+    running.create(pod("missed"))
+    running.run("wait", "pod/missed", "--for=condition=Ready")
+    patch = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    as_controller = ("--subresource=status", "--field-manager=kube-controller-manager")
+    running.run("patch", "pod/missed", *as_controller, "-p", json.dumps(patch))
+    running.run("wait", "pod/missed", "--for=condition=Ready")
+
+
 def test_a_pod_lingers_until_its_rule_lets_it_go(running):
     running.simulate("slow", stopsAfter="1h")
     running.create(pod("slow", terminationGracePeriodSeconds=3600))
@@ -170,3 +179,18 @@ def test_a_claim_expands(running):
     running.run("patch", "pvc/data", "-p", '{"spec":{"resources":{"requests":{"storage":"2Gi"}}}}')
     running.wait("pvc/data", "capacity.storage", "2Gi")
     assert running.get("pv")["items"][0]["spec"]["capacity"] == {"storage": "2Gi"}
+
+
+def test_the_api_of_a_simulated_pod_holds_up_no_namespace(running):
+    running.create(pod("stats", metadata={"labels": {"app": "stats"}}))
+    running.run("expose", "pod/stats", "--port=443")
+    spec = {"group": "stats.example.io", "version": "v1", "insecureSkipTLSVerify": True}
+    spec |= {"groupPriorityMinimum": 1, "versionPriority": 1}
+    spec |= {"service": {"name": "stats", "namespace": "default"}}
+    name = "v1.stats.example.io"
+    api = {"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService"}
+    running.create(api | {"metadata": {"name": name}, "spec": spec})
+    running.wait(f"apiservice/{name}", "conditions[0].reason", "FailedDiscoveryCheck")
+    running.run("create", "namespace", "scratch")
+    running.run("delete", "namespace", "scratch", "--timeout=60s")
+    running.run("delete", f"apiservice/{name}")

@@ -14,6 +14,8 @@ SERVER_NAMES = (
     "kubernetes",
     "kubernetes.default",
     "kubernetes.default.svc",
+    "kubernetes.default.svc.cluster.local",
+    "10.96.0.1",
 )
 FRONT_PROXY = "front-proxy-client"  # the API server, when it passes a request to an aggregated API
 # Each authority, and whom it issues certificates to, by the names of their files.
@@ -21,6 +23,10 @@ HOLDERS: dict[str, dict[str, dict[str, Any]]] = {
     "ca": {
         "server": {"name": "kube-apiserver", "hosts": SERVER_NAMES},
         "admin": {"name": "devenv-admin", "group": "system:masters"},
+        "kube-controller-manager": {"name": "system:kube-controller-manager"},
+        "kube-scheduler": {"name": "system:kube-scheduler"},
+        # It also provisions volumes. What a node does, it does in that node's name.
+        "kubelet": {"name": "devenv-kubelet", "group": "system:masters"},
     },
     "front-proxy-ca": {FRONT_PROXY: {"name": FRONT_PROXY}},
 }
@@ -32,17 +38,18 @@ def ensure(pki: Path) -> None:
     if not _is_key(pki / "service-accounts.key"):
         write_private(pki / "service-accounts.key", certificates.new_key())
     for issuer, holders in HOLDERS.items():
-        if all(_is_whole(pki, file) for file in (issuer, *holders)):
-            continue
-        for file in holders:
-            (pki / f"{file}.crt").unlink(missing_ok=True)
-        authority = certificates.Authority(f"devenv-{issuer}")
-        _write(pki, issuer, authority.pair)
+        if not (stored := _read(pki, issuer)):
+            for file in holders:
+                (pki / f"{file}.crt").unlink(missing_ok=True)
+        authority = certificates.Authority(f"devenv-{issuer}", stored)
+        if not stored:
+            _write(pki, issuer, authority.pair)
         for file, subject in holders.items():
-            _write(pki, file, authority.issue(**subject))
+            if not _read(pki, file):
+                _write(pki, file, authority.issue(**subject))
 
 
-def kubeconfig(pki: Path, name: str, port: int) -> str:
+def kubeconfig(pki: Path, name: str, port: int, holder: str = "admin") -> str:
     def inline(file: str) -> str:
         return base64.b64encode((pki / file).read_bytes()).decode()
 
@@ -50,7 +57,10 @@ def kubeconfig(pki: Path, name: str, port: int) -> str:
         "server": f"https://127.0.0.1:{port}",
         "certificate-authority-data": inline("ca.crt"),
     }
-    user = {"client-certificate-data": inline("admin.crt"), "client-key-data": inline("admin.key")}
+    user = {
+        "client-certificate-data": inline(f"{holder}.crt"),
+        "client-key-data": inline(f"{holder}.key"),
+    }
     config = {
         "apiVersion": "v1",
         "kind": "Config",
@@ -63,14 +73,16 @@ def kubeconfig(pki: Path, name: str, port: int) -> str:
 
 
 def _write(pki: Path, file: str, pair: certificates.KeyPair) -> None:
+    (pki / f"{file}.crt").unlink(missing_ok=True)  # written last, it marks the pair as whole
     write_private(pki / f"{file}.key", pair.key)
     write_private(pki / f"{file}.crt", pair.certificate)
 
 
-def _is_whole(pki: Path, file: str) -> bool:
-    certificate = pki / f"{file}.crt"
-    is_current = certificate.exists() and certificates.is_current(certificate.read_bytes())
-    return is_current and _is_key(pki / f"{file}.key")
+def _read(pki: Path, file: str) -> certificates.KeyPair | None:
+    certificate, key = pki / f"{file}.crt", pki / f"{file}.key"
+    if certificate.exists() and certificates.is_current(certificate.read_bytes()) and _is_key(key):
+        return certificates.KeyPair(certificate.read_bytes(), key.read_bytes())
+    return None
 
 
 def _is_key(file: Path) -> bool:

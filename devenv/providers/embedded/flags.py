@@ -4,8 +4,9 @@ All run in the provider's folder and name their files relative to it, because a 
 path holds only about 100 bytes.
 """
 
-from pathlib import Path
+import re
 
+from devenv.errors import BadInput
 from devenv.providers.embedded.kubelet import EGRESS_SOCKET, NODE_GRACE_SECONDS
 from devenv.providers.topology import Topology
 
@@ -14,7 +15,7 @@ ETCD_SOCKET = "etcd:0"  # etcd wants a port even here, and makes it part of the 
 PEER_SOCKET = "etcd-peer:0"
 EGRESS_FILE = "egress.json"
 
-# Sends every call to a cluster-internal address to the simulated kubelet, which refuses it.
+# Sends every call to a cluster-internal address to the simulated kubelet: see its `egress`.
 EGRESS = {
     "apiVersion": "apiserver.k8s.io/v1beta1",
     "kind": "EgressSelectorConfiguration",
@@ -29,9 +30,32 @@ EGRESS = {
     ],
 }
 
+# How devenv finds the servers and their data, and keeps them off the network.
+RESERVED = re.compile(
+    r"(bind-address|secure-port|etcd-servers|kubeconfig|master|egress-selector-config-file"
+    r"|data-dir|wal-dir|name|config-file|listen-.*|.*advertise-.*|initial-cluster.*)"
+)
 
-def etcd() -> list[str]:
+
+def check_extra(topology: Topology) -> None:
+    for server, arguments in topology.extra_args.items():
+        for name in filter(RESERVED.fullmatch, arguments):
+            raise BadInput(
+                f"the embedded provider needs its own --{name} for {server}.",
+                "Leave it out of extraArgs, or use --provider kind.",
+            )
+
+
+def has_watch_cache(etcd_version: tuple[int, ...]) -> bool:
+    """On an etcd that cannot report a watch's progress, the cache stalls and refuses watches."""
+    return (3, 4, 31) <= etcd_version < (3, 5) or etcd_version >= (3, 5, 13)
+
+
+def etcd(version: tuple[int, ...]) -> list[str]:
+    # As kubeadm. It moves the bookmarks of a quiet kind along.
+    progress = f"--{'experimental-' if version < (3, 6) else ''}watch-progress-notify-interval=5s"
     return [
+        *([progress] if has_watch_cache(version) else []),
         f"--data-dir={STORE}",
         f"--listen-client-urls=unix://{ETCD_SOCKET}",
         f"--advertise-client-urls=unix://{ETCD_SOCKET}",
@@ -48,7 +72,7 @@ def etcd() -> list[str]:
     ]
 
 
-def api_server(port: int) -> list[str]:
+def api_server(port: int, etcd_version: tuple[int, ...]) -> list[str]:
     return [
         f"--etcd-servers=unix://{ETCD_SOCKET}",
         f"--secure-port={port}",
@@ -65,8 +89,7 @@ def api_server(port: int) -> list[str]:
         "--allow-privileged=true",
         f"--egress-selector-config-file={EGRESS_FILE}",
         "--kubelet-preferred-address-types=InternalIP",
-        # On etcd 3.4 the cache stalls watches with no resourceVersion and refuses streamed lists.
-        "--watch-cache=false",
+        f"--watch-cache={has_watch_cache(etcd_version)}",
         "--profiling=false",
         "--enable-priority-and-fairness=false",  # a tenth of the start-up
     ]
@@ -76,6 +99,7 @@ def api_server_of(topology: Topology) -> list[str]:
     """What one environment adds to `api_server`, and a store template must be free of."""
     return [
         "--client-ca-file=pki/ca.crt",
+        "--enable-admission-plugins=NodeRestriction",
         "--requestheader-client-ca-file=pki/front-proxy-ca.crt",
         "--requestheader-allowed-names=front-proxy-client",
         "--requestheader-username-headers=X-Remote-User",
@@ -85,24 +109,40 @@ def api_server_of(topology: Topology) -> list[str]:
         "--proxy-client-key-file=pki/front-proxy-client.key",
         *_pairs("--runtime-config", topology.runtime_config),
         *_feature_gates(topology),
+        *extra(topology, "apiServer"),
     ]
 
 
-def controller_manager(kubeconfig: Path, topology: Topology) -> list[str]:
+def controller_manager(topology: Topology) -> list[str]:
     return [
-        *scheduler(kubeconfig, topology),
+        *_client("kube-controller-manager", topology),
+        "--use-service-account-credentials",
         "--service-account-private-key-file=pki/service-accounts.key",
         "--root-ca-file=pki/ca.crt",
         "--cluster-signing-cert-file=pki/ca.crt",
         "--cluster-signing-key-file=pki/ca.key",
         f"--node-monitor-grace-period={NODE_GRACE_SECONDS}s",
         "--flex-volume-plugin-dir=flex-volumes",  # it would create one under /usr
+        *extra(topology, "controllerManager"),
     ]
 
 
-def scheduler(kubeconfig: Path, topology: Topology) -> list[str]:
+def scheduler(topology: Topology) -> list[str]:
+    return [*_client("kube-scheduler", topology), *extra(topology, "scheduler")]
+
+
+def extra(topology: Topology, server: str) -> list[str]:
+    """The user's own. Coming last, each replaces a single value and adds to a list."""
+    return [f"--{name}={value}" for name, value in topology.extra_args.get(server, {}).items()]
+
+
+def kubeconfig_of(server: str) -> str:
+    return f"pki/{server}.conf"
+
+
+def _client(server: str, topology: Topology) -> list[str]:
     return [
-        f"--kubeconfig={kubeconfig}",
+        f"--kubeconfig={kubeconfig_of(server)}",
         "--leader-elect=false",
         "--secure-port=0",
         "--kube-api-qps=1000",

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import anyio
@@ -12,7 +13,7 @@ from anyio.abc import TaskStatus
 from devenv.concurrency import each
 from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Working
-from devenv.host import frozen, toolchain
+from devenv.host import frozen, pins, toolchain
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
@@ -22,8 +23,15 @@ from devenv.kube.resources import NODES
 from devenv.providers import kind_config
 from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
 from devenv.providers.embedded import flags, kubelet
+from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.embedded.kubelet.script import Simulation
-from devenv.providers.embedded.servers import BINARIES, SERVERS, START_SECONDS, Servers
+from devenv.providers.embedded.servers import (
+    BINARIES,
+    SERVERS,
+    START_SECONDS,
+    Servers,
+    etcd_version_of,
+)
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
 from devenv.providers.topology import Topology
 from devenv.spec.cluster import Cluster
@@ -31,7 +39,8 @@ from devenv.spec.problems import suggestion
 from devenv.spec.simulation import Rule
 
 # Raise it when servers that an older devenv left running will no longer do. They are restarted.
-REVISION = 2
+REVISION = 3
+MANAGER = "kube-controller-manager"
 
 
 class EmbeddedProvider(Provider):
@@ -46,21 +55,24 @@ class EmbeddedProvider(Provider):
 
     def definition(self, cluster: Cluster) -> dict[str, Any]:
         topology = self._topology(cluster)
+        flags.check_extra(topology)
         return {
             "kubernetesVersion": cluster.kubernetes_version,
             "nodes": {name: asdict(n) for name, n in topology.named(self.workspace.name).items()},
             "featureGates": topology.feature_gates,
             "runtimeConfig": topology.runtime_config,
+            **({"etcdVersion": cluster.etcd_version} if cluster.etcd_version else {}),
         }
 
     async def start(self, cluster: Cluster, *, task_status: TaskStatus[None]) -> bool:
         rules = json.loads(json.dumps([rule.model_dump() for rule in cluster.simulate]))
-        if await self._is_healthy():
+        topology = self._topology(cluster)
+        settings = json.dumps([REVISION, topology.extra_args])  # those that a restart can change
+        if await self._is_healthy(settings):
             self._launched.set()
             is_changed = await self._change_simulation(declared=rules, stopped_nodes=[])
             task_status.started()
             return is_changed
-        topology = self._topology(cluster)
         servers = await self._servers(cluster)
         is_new = not self.folder.exists()
         self.emit(Working(CLUSTER, "starting" if is_new else "resuming"))
@@ -71,13 +83,11 @@ class EmbeddedProvider(Provider):
             self.folder.mkdir(mode=0o700, exist_ok=True)
             self._store(replace(self._simulation, declared=rules, stopped_nodes=[]))
             await servers.seed_store()
-            await servers.start_api(flags.api_server_of(topology))
-            task_status.started()
-            await self._start_the_rest(servers, topology)
+            await self._start_servers(servers, topology, task_status)
         except BaseException:
             await (self.destroy() if is_new else stop(self.workspace.servers))
             raise
-        (self.folder / "ready").write_text(str(REVISION))
+        (self.folder / "ready").write_text(settings)
         return True
 
     async def wait_launched(self) -> None:
@@ -132,45 +142,65 @@ class EmbeddedProvider(Provider):
             # Every node leads to the one simulated kubelet.
             if not (node := next(filter(present.__contains__, self._node_names), None)):
                 raise Breakage("every node has been deleted.", "`devenv up --recreate` mends that.")
-            await client.read(
-                "POST", f"{NODES.path(node, subresource='proxy')}/{kubelet.RELOAD_PATH}"
-            )
+            await client.read("POST", _on_node(node, kubelet.RELOAD_PATH))
         return True
 
     def _topology(self, cluster: Cluster) -> Topology:
         if cluster.kind_config:
-            return kind_config.simulated_topology(cluster.kind_config, cluster.kubernetes_version)
-        return Topology.of(cluster.nodes)
+            topology = kind_config.simulated_topology(
+                cluster.kind_config, cluster.kubernetes_version
+            )
+        else:
+            topology = Topology.of(cluster.nodes)
+        return replace(topology, extra_args=cluster.extra_args.model_dump(by_alias=True))
 
     async def _servers(self, cluster: Cluster) -> Servers:
-        paths = await each(
-            lambda binary: toolchain.find(
-                binary, "" if binary == "etcd" else cluster.kubernetes_version, self.emit
-            ),
-            BINARIES,
-        )
+        versions = dict.fromkeys(BINARIES, cluster.kubernetes_version)
+        versions["etcd"] = self._etcd_version(cluster)
+        paths = await each(lambda name: toolchain.find(name, versions[name], self.emit), BINARIES)
         binaries = dict(zip(BINARIES, paths, strict=True))
         return Servers(self.workspace, self.folder, binaries, self._launched.set)
 
-    async def _start_the_rest(self, servers: Servers, topology: Topology) -> None:
-        kubeconfig = self.workspace.kubeconfig
+    def _etcd_version(self, cluster: Cluster) -> str:
+        """A store keeps its minor version: another etcd refuses it, or changes it for good."""
+        if chosen := cluster.etcd_version or etcd_version_of(self.folder / flags.STORE):
+            return chosen
+        # These servers come from their makers, so a modern etcd asks for no other kind of host.
+        is_beyond_conda = pins.numbers(cluster.kubernetes_version) >= (1, 35)
+        return "3.6" if is_beyond_conda and not toolchain.find_local("etcd", "3.5") else ""
+
+    async def _start_servers(
+        self, servers: Servers, topology: Topology, task_status: TaskStatus[None]
+    ) -> None:
+        launch_manager = partial(servers.launch, MANAGER, flags.controller_manager(topology))
+        with HeadStart(
+            self.workspace.server(MANAGER), launch_manager, self.folder / "pki"
+        ) as early:
+            await servers.start_api(
+                flags.api_server_of(topology),
+                etcd_flags=flags.extra(topology, "etcd"),
+                head_start=early,
+            )
+            is_manager_running = await early.release()
+        task_status.started()
         nodes = topology.named(self.workspace.name)
         servers.launch_kubelet({name: asdict(node) for name, node in nodes.items()})
-        servers.launch("kube-scheduler", flags.scheduler(kubeconfig, topology))
-        async with connect(kubeconfig) as client:
-            async with servers.watching("etcd", "kube-apiserver"):
-                # The controller manager asks the same, but only once a second.
-                await wait_answers(client, "/healthz", START_SECONDS)
-            servers.launch(
-                "kube-controller-manager", flags.controller_manager(kubeconfig, topology)
-            )
+        servers.launch("kube-scheduler", flags.scheduler(topology))
+        async with connect(self.workspace.kubeconfig) as client:
+            if not is_manager_running:
+                async with servers.watching("etcd", "kube-apiserver"):
+                    await wait_answers(client, "/healthz", START_SECONDS)
+                launch_manager()
             async with servers.watching(*SERVERS):
                 await wait_settled(client, nodes, START_SECONDS + len(nodes) / 10, _node_problem)
+                # The nodes of a resumed cluster look Ready before their kubelet is back.
+                await wait_answers(client, _on_node(next(iter(nodes)), "healthz"), START_SECONDS)
+                await wait_answers(client, "/readyz", START_SECONDS)
 
-    async def _is_healthy(self) -> bool:
+    async def _is_healthy(self, settings: str) -> bool:
         running = [self.workspace.server(name).is_running() for name in SERVERS]
         ready = self.folder / "ready"
-        if not (all(running) and ready.exists() and ready.read_text() == str(REVISION)):
+        if not (all(running) and ready.exists() and ready.read_text() == settings):
             return False
         frozen.resume(self.workspace.servers)
         try:
@@ -179,6 +209,10 @@ class EmbeddedProvider(Provider):
         except DevenvError:
             return False
         return True
+
+
+def _on_node(node: str, path: str) -> str:
+    return f"{NODES.path(node, subresource='proxy')}/{path}"
 
 
 def _node_problem(node: Obj) -> str | None:

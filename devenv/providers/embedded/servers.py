@@ -1,11 +1,14 @@
 """Starting the servers of one control plane, each when the last is ready for it."""
 
 import json
+import mmap
 import os
+import re
+import secrets
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,16 +17,18 @@ import anyio
 
 from devenv.concurrency import background
 from devenv.errors import Breakage
-from devenv.host import locks, ports
+from devenv.host import locks, ports, toolchain
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
-from devenv.kube.client import connect
+from devenv.kube.client import Client, connect
 from devenv.providers.embedded import flags, kubelet, template
+from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.readiness import wait_answers
 
 BINARIES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SERVERS = (*BINARIES, "kubelet")
+CLIENTS = SERVERS[2:]
 START_SECONDS = 90
 PORT_ATTEMPTS = 5
 # Ready but for the two hooks whose objects the store already holds: see `template`.
@@ -31,6 +36,18 @@ USABLE = (
     "/readyz?exclude=poststarthook/rbac/bootstrap-roles"
     "&exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
 )
+
+
+def etcd_version_of(store: Path) -> str:
+    """The minor version that an etcd recorded there. Empty if there is no store yet."""
+    with (
+        suppress(FileNotFoundError, ValueError),
+        (store / "member/snap/db").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as database,
+    ):
+        # The key and its value lie side by side. Pages that were freed may hold older ones.
+        return max(each[1] for each in re.finditer(rb"clusterVersion(3\.\d)\.0", database)).decode()
+    return ""
 
 
 @dataclass(frozen=True)
@@ -49,7 +66,7 @@ class Servers:
 
     def launch_kubelet(self, nodes: object) -> None:
         write_private(self.folder / kubelet.NODES_FILE, json.dumps(nodes))
-        command = [sys.executable, "-m", kubelet.__name__, self.workspace.kubeconfig]
+        command = [sys.executable, "-m", kubelet.__name__, flags.kubeconfig_of("kubelet")]
         # It trusts one authority. aiohttp would spend half its import reading all the others.
         environ = os.environ | {"SSL_CERT_FILE": os.devnull}
         self.workspace.server("kubelet").start(command, self.folder, environ)
@@ -63,26 +80,49 @@ class Servers:
     async def seed_store(self) -> None:
         """Give a new cluster its store, making the template first if the cache has none."""
         store = self.folder / flags.STORE
-        cached = template.location([self.binaries["etcd"], self.binaries["kube-apiserver"]])
-        if store.exists() or template.restore(cached, store):
+        cached = template.locations([self.binaries["etcd"], self.binaries["kube-apiserver"]])
+        if store.exists() or any(template.restore(each, store) for each in cached):
             return
-        async with locks.hold(cached.parent):
-            if not template.restore(cached, store):
-                await self.start_api([], "/readyz")
-                await stop(self.workspace.server("kube-apiserver").folder)
-                await stop(self.workspace.server("etcd").folder, grace_seconds=10)
-                template.save(store, cached)
+        async with locks.hold(cached[-1].parent):
+            if not template.restore(cached[-1], store):
+                await self._fill_store()
+                template.save(store, cached[-1])
                 shutil.rmtree(self.workspace.servers)
 
-    async def start_api(self, extra_flags: Sequence[str], health: str = USABLE) -> None:
-        await self._start_etcd()
+    async def _fill_store(self) -> None:
+        # A token, since the server would store an authority that it was told to trust.
+        token = secrets.token_hex()
+        tokens = write_private(self.folder / "tokens.csv", f"{token},devenv,devenv,system:masters")
+        await self.start_api([f"--token-auth-file={tokens.name}"], health="/readyz")
+        async with connect(self.workspace.kubeconfig) as client:
+            login = ("Authorization", f"Bearer {token}")
+            await template.add_controller_accounts(Client(client.transport.with_headers(login)))
+        await stop(self.workspace.server("kube-apiserver").folder)
+        await stop(self.workspace.server("etcd").folder, grace_seconds=10)
+        tokens.unlink()
+
+    async def start_api(
+        self,
+        extra_flags: Sequence[str],
+        *,
+        etcd_flags: Sequence[str] = (),
+        health: str = USABLE,
+        head_start: HeadStart | None = None,
+    ) -> None:
+        etcd_version = await toolchain.version_of(self.binaries["etcd"])
+        await self._start_etcd([*flags.etcd(etcd_version), *etcd_flags])
         port_file = self.folder / "port"
         # Its last port keeps kubeconfigs valid that the user has loaded elsewhere.
         last = port_file.read_text() if port_file.exists() else ""
         port = int(last) if last.isdecimal() and ports.is_free(int(last)) else ports.free_port()
         for attempts_left in reversed(range(PORT_ATTEMPTS)):
+            self._write_kubeconfigs(port)
+            if head_start:
+                await head_start.hold(port)
             try:
-                await self._start_api_server(port, extra_flags, health)
+                await self._start_api_server(
+                    [*flags.api_server(port, etcd_version), *extra_flags], health
+                )
                 break
             except Breakage as error:
                 if not (attempts_left and "address already in use" in error.message):
@@ -90,10 +130,10 @@ class Servers:
                 port = ports.free_port()
         write_private(port_file, str(port))
 
-    async def _start_etcd(self) -> None:
+    async def _start_etcd(self, arguments: Sequence[str]) -> None:
         socket = self.folder / flags.ETCD_SOCKET
         socket.unlink(missing_ok=True)
-        self.launch("etcd", flags.etcd())
+        self.launch("etcd", arguments)
         from devenv.providers.embedded import credentials  # slow to import: let etcd boot meanwhile
 
         credentials.ensure(self.folder / "pki")
@@ -103,14 +143,18 @@ class Servers:
                 while not socket.exists():
                     await anyio.sleep(0.005)
 
-    async def _start_api_server(self, port: int, extra_flags: Sequence[str], health: str) -> None:
+    def _write_kubeconfigs(self, port: int) -> None:
         from devenv.providers.embedded import credentials
 
+        files = {server: self.folder / flags.kubeconfig_of(server) for server in CLIENTS}
+        for holder, file in {"admin": self.workspace.kubeconfig, **files}.items():
+            text = credentials.kubeconfig(self.folder / "pki", self.workspace.name, port, holder)
+            write_private(file, text)
+
+    async def _start_api_server(self, arguments: Sequence[str], health: str) -> None:
         write_private(self.folder / flags.EGRESS_FILE, json.dumps(flags.EGRESS))
-        self.launch("kube-apiserver", [*flags.api_server(port), *extra_flags])
+        self.launch("kube-apiserver", arguments)
         self.on_api_launch()
-        kubeconfig = credentials.kubeconfig(self.folder / "pki", self.workspace.name, port)
-        write_private(self.workspace.kubeconfig, kubeconfig)
         async with (
             self.watching("etcd", "kube-apiserver"),
             connect(self.workspace.kubeconfig) as client,

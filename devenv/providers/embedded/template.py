@@ -12,13 +12,31 @@ from pathlib import Path
 
 from devenv.host import folders
 from devenv.host.digests import digest
+from devenv.kube.client import Client
+from devenv.kube.resources import SERVICE_ACCOUNTS
+
+REVISION = 2  # of what a template holds
 
 
-def location(binaries: Sequence[Path]) -> Path:
+def locations(binaries: Sequence[Path]) -> list[Path]:
+    """Where to look for it. The last is where to put it."""
     identity = [
         (binary.resolve(), binary.stat().st_size, binary.stat().st_mtime) for binary in binaries
     ]
-    return folders.cache() / "templates" / digest(identity) / "store.zip"
+    shared, spare = (
+        cache / "templates" / digest([REVISION, identity]) / "store.zip"
+        for cache in (folders.cache(), folders.home() / "cache")
+    )
+    return [shared] if folders.is_writable(shared.parent) else [shared, spare]
+
+
+async def add_controller_accounts(client: Client) -> None:
+    """The controller manager would make them one by one, while a user's webhooks arrive."""
+    bindings = await client.resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
+    for binding in await client.items(bindings):
+        if binding["metadata"]["name"].startswith("system:controller:"):
+            account = {"metadata": {"name": binding["subjects"][0]["name"]}}
+            await client.read("POST", SERVICE_ACCOUNTS.path(namespace="kube-system"), body=account)
 
 
 def save(store: Path, template: Path) -> None:
@@ -41,7 +59,14 @@ def restore(template: Path, store: Path) -> bool:
     try:
         with zipfile.ZipFile(template) as archive:
             archive.extractall(draft)
-    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError):
+    except (
+        FileNotFoundError,
+        NotADirectoryError,
+        PermissionError,
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+    ):
         return False
     draft.rename(store)
     return True

@@ -8,11 +8,18 @@ from pathlib import Path
 
 import anyio
 
-from devenv.concurrency import each, task_group
+from devenv.concurrency import task_group
 from devenv.errors import DevenvError
 from devenv.kube.client import Client, connect
-from devenv.kube.resources import CLAIMS, NODES, VOLUMES
-from devenv.providers.embedded.kubelet import NODES_FILE, SIMULATION_FILE, api, egress, volumes
+from devenv.kube.resources import CLAIMS, NAMESPACES, NODES, VOLUMES
+from devenv.providers.embedded.kubelet import (
+    NODES_FILE,
+    SIMULATION_FILE,
+    api,
+    egress,
+    services,
+    volumes,
+)
 from devenv.providers.embedded.kubelet.loop import Loop
 from devenv.providers.embedded.kubelet.nodes import Nodes
 from devenv.providers.embedded.kubelet.pods import Pods
@@ -28,24 +35,29 @@ async def simulate(kubeconfig: Path) -> None:
             node.is_stopped = not node.is_stopped
             if not node.is_stopped:
                 pods.lose_containers(node)
-        await each(node_loop.reconcile, [("", node.name) for node in switched])
+            if stored := await client.get(NODES, node.name):  # the loop's copy may lag
+                await nodes.reconcile(stored)
         await pods.loop.reconcile_all()
 
     async with connect(kubeconfig) as connected, task_group() as tasks:
         # The API server takes the name of a field's manager from this.
         client = Client(connected.transport.with_headers(("User-Agent", "kubelet")))
         nodes = Nodes(client, json.loads(Path(NODES_FILE).read_bytes()))
-        node_loop = Loop(client, NODES, nodes.reconcile)
         pods = Pods(client, nodes.by_name, tasks)
         await reload()
         await tasks.start(egress.serve, client)
+        await pods.start()
+        await client.apply(volumes.STORAGE_CLASS, "kubelet")
+        await services.publish_api_server(client, nodes.control_plane.address)
+        await nodes.register()
+        await tasks.start(Loop(client, NODES, nodes.reconcile).run)
+        for resource, reconcile in (
+            (CLAIMS, volumes.serve),
+            (VOLUMES, volumes.reclaim),
+            (NAMESPACES, services.release_namespace),
+        ):
+            await tasks.start(Loop(client, resource, partial(reconcile, client)).run)
         async with api.serving(pods, reload):
-            await pods.start()
-            await client.apply(volumes.STORAGE_CLASS, "kubelet")
-            await nodes.register()
-            await tasks.start(node_loop.run)
-            await tasks.start(Loop(client, CLAIMS, partial(volumes.serve, client)).run)
-            await tasks.start(Loop(client, VOLUMES, partial(volumes.reclaim, client)).run)
             logging.info("simulating %d nodes; no container runs", len(nodes.by_name))
             await nodes.renew_leases_forever()
 

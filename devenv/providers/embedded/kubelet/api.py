@@ -1,5 +1,6 @@
 """What a node serves to the API server: its containers' logs, and commands in them."""
 
+import asyncio
 import json
 import logging
 import ssl
@@ -23,11 +24,12 @@ PODS = web.AppKey("pods", Pods)
 @asynccontextmanager
 async def serving(pods: Pods, reload: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
     async def reloaded(request: web.Request) -> web.Response:
-        await reload()
+        await asyncio.shield(reload())
         return web.Response()
 
     app = web.Application()
     app[PODS] = pods
+    app.router.add_get("/healthz", _healthy)
     app.router.add_post(f"/{RELOAD_PATH}", reloaded)
     app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", _logs)
     app.router.add_route("*", "/exec/{namespace}/{pod}/{container}", _exec)
@@ -35,13 +37,18 @@ async def serving(pods: Pods, reload: Callable[[], Awaitable[None]]) -> AsyncIte
     # The API server does not check a node's certificate, with kubeadm's settings either.
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain("pki/server.crt", "pki/server.key")
-    runner = web.AppRunner(app, access_log=None, max_line_size=2**20)  # a command is in the URL
+    # A whole command is in the URL, and one who follows a log leaves by hanging up.
+    runner = web.AppRunner(app, access_log=None, max_line_size=2**20, handler_cancellation=True)
     await runner.setup()
     try:
         await web.UnixSite(runner, API_SOCKET, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()
+
+
+async def _healthy(request: web.Request) -> web.Response:
+    return web.Response(text="ok")
 
 
 async def _refuse(request: web.Request) -> web.Response:

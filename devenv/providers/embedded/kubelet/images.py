@@ -18,6 +18,8 @@ DEFAULT_REGISTRY = "docker.io"
 
 def normalized(reference: str) -> str:
     """In full, as a container's status shows it. Raises ValueError in a kubelet's words."""
+    if reference.startswith("ko://"):  # it stands for an image that ko builds on the way to a node
+        return reference
     if re.fullmatch("[a-f0-9]{64}", reference):
         raise ValueError(
             f"invalid repository name ({reference}), cannot specify 64-byte hexadecimal strings"

@@ -118,10 +118,13 @@ class Life:
             self._terminate()
         elif self.rejection and not self.has_sandbox:
             if self._is_past(self.admitted + REJECTION_SECONDS):
-                self._fail(self.rejection, "Pod was rejected: ")
+                self.warnings.append((None, self.rejection))
+                self._finish(
+                    Obstacle(self.rejection.reason, f"Pod was rejected: {self.rejection.message}")
+                )
         elif self._is_past(self.admitted + deadline):
             message = "Pod was active on the node longer than the specified deadline"
-            self._fail(Obstacle("DeadlineExceeded", message))
+            self._finish(Obstacle("DeadlineExceeded", message))
         elif not self.has_sandbox and (mounts := list(obstacles.failed_mounts(self.pod, sources))):
             self.warnings += [(None, mount) for mount in mounts]
         else:
@@ -205,12 +208,8 @@ class Life:
         if not any(container.is_running for container in self.containers):
             self._finish()
 
-    def _fail(self, verdict: Obstacle, preface: str = "") -> None:
-        self.failure = Obstacle(verdict.reason, preface + verdict.message)
-        self.warnings.append((None, verdict))
-        self._finish()
-
-    def _finish(self) -> None:
+    def _finish(self, failure: Obstacle | None = None) -> None:
+        self.failure = failure
         for container in self.containers:
             container.end(self._now, self._code_on_sigterm(container))
             if container.run:

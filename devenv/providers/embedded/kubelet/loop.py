@@ -69,9 +69,9 @@ class Loop:
             self._send.send_nowait(key)
 
     async def reconcile_all(self) -> None:
-        await each(self.reconcile, list(self.objects), WORKERS)
+        await each(self._handle, list(self.objects), WORKERS)
 
-    async def reconcile(self, key: Key) -> None:
+    async def _handle(self, key: Key) -> None:
         async with self._locks.setdefault(key, asyncio.Lock()):
             try:
                 if obj := self.objects.get(key):
@@ -84,7 +84,7 @@ class Loop:
     async def _work(self) -> None:
         async for key in self._receive:
             self._queued.remove(key)
-            await self.reconcile(key)
+            await self._handle(key)
 
 
 def _uid(obj: Obj) -> str:

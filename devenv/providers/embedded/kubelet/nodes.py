@@ -65,6 +65,8 @@ class Nodes:
         self._client = client
         self._declared = declared
         self.by_name = {name: Node(client, name, index) for index, name in enumerate(declared)}
+        first = next(name for name, node in declared.items() if node["role"] == "control-plane")
+        self.control_plane = self.by_name[first]
 
     async def register(self) -> None:
         """With the simulator's rights: a node may not give itself a role, which kubeadm adds."""

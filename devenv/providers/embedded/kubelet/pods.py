@@ -23,6 +23,7 @@ from devenv.providers.embedded.kubelet.obstacles import Obstacle, Source
 from devenv.providers.embedded.kubelet.script import Simulation
 
 SOURCES = {"ConfigMap": Resource("v1", "ConfigMap", "configmaps", True), "Secret": SECRETS}
+NODE_CONTROLLER = "kube-controller-manager"  # as a manager of fields
 SOURCE_WATCH_SECONDS = 60  # then the pods that still wait for it ask again
 # For the pods that their node's range has no room for (RFC 6598).
 SPARE_ADDRESSES = ipaddress.ip_network("100.64.0.0/10")
@@ -153,7 +154,8 @@ class Pods:
             worker.address = node.address
         elif not worker.address and (life.has_sandbox or any(c.run for c in life.containers)):
             worker.address = self._free_address(node)
-        if (current := status.status_of(life, node.address, worker.address)) != worker.reported:
+        current = status.status_of(life, node.address, worker.address)
+        if current != worker.reported or _is_marked_lost(life.pod):
             await _patch_status(node.client, life.pod, current)
             worker.reported = current
 
@@ -174,7 +176,7 @@ class Pods:
         """As the node controller does when a node stops being Ready."""
         if holds(pod, "Ready"):
             lost = {"conditions": [{"type": "Ready", "status": "False"}]}
-            await _patch_status(self._client, pod, lost)
+            await _patch_status(self._client, pod, lost, NODE_CONTROLLER)
 
     async def _read_sources(self, pod: Obj) -> dict[Source, Obj | None]:
         return {
@@ -203,18 +205,28 @@ class Pods:
         self._waiting.setdefault((namespace, source), set()).add(key_of(pod))
 
 
-async def _patch_status(client: Client, pod: Obj, change: Obj) -> None:
+def _is_marked_lost(pod: Obj) -> bool:
+    """Whether its readiness was last set by the node controller, which never takes that back."""
+    ready = ("fieldsV1", "f:status", "f:conditions", 'k:{"type":"Ready"}', "f:status")
+    return any(
+        entry.get("manager") == NODE_CONTROLLER and dig(entry, *ready) is not None
+        for entry in dig(pod, "metadata", "managedFields", default=[])
+    )
+
+
+async def _patch_status(client: Client, pod: Obj, change: Obj, manager: str = "") -> None:
     """Fails with 409 unless `pod` is the latest. Fields that the server is too old for are lost."""
 
     def timed(new: Obj) -> Obj:
         is_same = condition(pod, new["type"]).get("status") == new["status"]
         return new if is_same else new | {"lastTransitionTime": timestamp()}
 
-    if "conditions" in change:
+    if change.get("conditions"):
         change = change | {"conditions": list(map(timed, change["conditions"]))}
     await client.read(
         "PATCH",
         PODS.path(name_of(pod), namespace_of(pod), "status"),
+        params={"fieldManager": manager},
         body={
             "metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]},
             "status": change,

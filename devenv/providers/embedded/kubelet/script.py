@@ -55,7 +55,7 @@ def script_of(pod: Obj, container: Obj, rules: list[Obj]) -> Script:
     by_itself = _own_exit_code(pod) if is_main else None if is_sidecar(container) else 0
     if runs_for is None and (exit_code, by_itself) != (None, None):
         runs_for = 0
-    is_annotated = is_main and by_itself is not None and exit_code is None
+    is_annotated = bool(by_itself) and exit_code is None
     return Script(
         starts_after=last.get("starts_after", 0),
         ready=last.get("ready", True),

@@ -21,7 +21,7 @@ def status_of(life: Life, host_ip: str, pod_ip: str | None) -> Obj:
     # Before 1.33 pods have no generation.
     observed = {"observedGeneration": dig(life.pod, "metadata", "generation")}
     if life.rejection:
-        return status | observed
+        return status | observed | ({"conditions": None} if life.is_over else {})
     containers = [_container(life, container) for container in life.containers]
     return {
         **status,
