@@ -67,8 +67,7 @@ def cluster(shared_project):
     assert states(project.up()) == {"ready"}
     yield project
     project.run("down")
-    for image in docker("images", "--format={{.Repository}}:{{.Tag}}", NAME).split():
-        docker("rmi", image)
+    assert docker("images", "--quiet", NAME) == ""
     assert containers(NAME) == []
     assert (project.folder / "kubeconfig").read_text() == USERS_KUBECONFIG
 

@@ -7,6 +7,7 @@ from devenv.environment.live import Install, Installed
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
 from devenv.host.engine import Engine, qualified
+from devenv.host.workspace import Workspace
 from devenv.spec.documents import shown
 from devenv.spec.environment import Image
 
@@ -23,7 +24,7 @@ async def run(install: Install) -> Installed:
             " manifests, and give this component `providers: [kind]`.",
         )
     install.working(f"building {image.name}")
-    reference, previous = await _build(install, image), install.record.image
+    reference, previous = await build(install.environment.workspace, image), install.record.image
     install.working(f"loading {reference}")
     is_loaded = await provider.load_image(reference)
     install.record.image = reference
@@ -33,14 +34,13 @@ async def run(install: Install) -> Installed:
     return Installed(changed=is_loaded or reference != previous)
 
 
-async def _build(install: Install, image: Image) -> str:
+async def build(workspace: Workspace, image: Image) -> str:
     """The builder's cache decides what has changed: it alone knows all that a build reads."""
     dockerfile = image.dockerfile or image.context / "Dockerfile"
     if not image.context.is_dir():
         raise BadInput(f"there is no folder {shown(image.context)}.", "Correct image.context.")
     if not dockerfile.is_file():
         raise BadInput(f"there is no file {shown(dockerfile)}.", "Correct image.dockerfile.")
-    workspace = install.environment.workspace
     draft = built_images.claim(workspace, image.name, f"draft-{secrets.token_hex(4)}")
     engine = Engine.of(workspace)
     # `docker build` is buildx where that is installed. A builder of its that runs in a container
