@@ -9,11 +9,11 @@ from typing import Any
 from devenv.environment.ready import rollout
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import main_container
-from devenv.environment.stand_in.route import DEFAULT_WEBHOOK_PORT
 from devenv.kube.objects import Obj, dig, image_name, name_of, namespace_of
 from devenv.kube.resources import CRDS, DEPLOYMENTS, NAMESPACES
 from devenv.onboarding.survey import Survey, slug
 
+DEFAULT_WEBHOOK_PORT = 9443  # controller-runtime's
 HEALTH = "127.0.0.1:${port.health}"
 BUILT_IN_NAMESPACES = {"", "default", "kube-node-lease", "kube-public", "kube-system"}
 OPERATOR_WORDS = ("manager", "operator", "controller")
