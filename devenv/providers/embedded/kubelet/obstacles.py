@@ -33,9 +33,12 @@ class Need(NamedTuple):
 
 def sources_of(pod: Obj) -> set[Source]:
     """The objects that the other functions here have to be given."""
+    return {need.source for need in needs_of(pod)}
+
+
+def needs_of(pod: Obj) -> list[Need]:
     needs = [need for volume in _mounted(pod) for need in _volume_needs(volume)]
-    needs += [need for container in containers_of(pod) for need in _variable_needs(container)]
-    return {need.source for need in needs}
+    return needs + [need for container in containers_of(pod) for need in _variable_needs(container)]
 
 
 def containers_of(pod: Obj) -> list[Obj]:
