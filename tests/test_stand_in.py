@@ -1,9 +1,6 @@
-import json
-
 import psutil
 import pytest
 
-from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import expand
 from tests.operator.installation import INJECTION, Operator
 from tests.project import Project
@@ -59,9 +56,8 @@ def test_webhooks_are_served_whatever_the_order_of_their_parts(project):
     project.up()
     assert set(states(project.up()).values()) == {"unchanged"}
     operator.assert_served(project, "one")
-    assert (
-        INJECTION not in project.get("crd", f"widgets.{operator.group}")["metadata"]["annotations"]
-    )
+    [hook] = project.get("validatingwebhookconfiguration", "apart")["webhooks"]
+    assert hook["clientConfig"]["service"]["path"] == "/validate"
     listening = {
         connection.laddr.ip
         for process in project.processes()
@@ -132,7 +128,12 @@ def test_on_an_existing_cluster_webhooks_are_refused_and_down_hands_back(project
     guest = Project(tmp_path, project.home, {"KUBECONFIG": kubeconfig})
     context = project.kubectl("config", "current-context").strip()
     cluster = {"provider": "existing", "context": context}
-    guest.environment(plain.stand_in(), hooked.stand_in("${port.b}"), name="guest", cluster=cluster)
+    guest.environment(plain.stand_in(), name="guest", cluster=cluster)
+    assert "adopt: true" in guest.up(code=1)["plain-process"]["error"]
+    assert replicas(plain) == 2
+
+    adopting = [each | {"adopt": True} for each in (plain.stand_in(), hooked.stand_in("${port.b}"))]
+    guest.environment(*adopting, name="guest", cluster=cluster)
     assert "must reach this machine" in guest.up(code=1)["hooked-process"]["error"]
     assert (replicas(plain), replicas(hooked)) == (0, 2)
     guest.run("down")
@@ -197,19 +198,6 @@ def test_a_misspelt_deployment_is_told_with_those_there_are(project):
     objects = installed(operator, operator.namespace(), *operator.workload())
     project.environment(objects, operator.stand_in(standsInFor="typo/manger"))
     assert "typo/manager" in project.up(code=1)["typo-process"]["error"]
-
-
-def test_redirecting_touches_only_the_chosen_service_and_can_be_undone():
-    original = Operator("ours").webhooks()[0]
-    original["webhooks"] += Operator("theirs").webhooks()[0]["webhooks"]
-    untouched = json.loads(json.dumps(original))
-    endpoints = {("ours", "manager"): webhooks.Endpoint("https://127.0.0.1:1", "Q0E=")}
-    redirected = webhooks.redirected(original, endpoints)
-    ours, theirs = (hook["clientConfig"] for hook in redirected["webhooks"])
-    assert ours == {"url": "https://127.0.0.1:1/validate", "caBundle": "Q0E="}
-    assert theirs["service"]["namespace"] == "theirs"
-    assert webhooks.redirected(redirected, endpoints) == redirected
-    assert webhooks.redirected(redirected, {}) == original == untouched
 
 
 def test_references_are_filled_as_a_kubelet_fills_them():

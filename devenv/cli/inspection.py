@@ -54,7 +54,7 @@ def _show_status(status: "Status") -> None:
         output.result(
             f"  {health.name:<24} ", output.state(health.state), f"  {health.detail}".rstrip()
         )
-        for line in health.last_lines.splitlines():
+        for line in (*health.problems, *health.denied, *health.last_lines.splitlines()):
             output.result("      ", line)
     if not status.is_healthy:
         output.result("`devenv up` resumes it, with its data.")
@@ -119,8 +119,13 @@ def kubeconfig(file: Path | None, name: str | None, as_json: bool) -> None:
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
 @options.selection
+@click.option(
+    "--as", "process", metavar="COMPONENT", help="Run it in this process's place, until it ends."
+)
 @click.argument("command", nargs=-1, required=True)
-def execute(file: Path | None, name: str | None, command: tuple[str, ...]) -> int:
+def execute(
+    file: Path | None, name: str | None, process: str | None, command: tuple[str, ...]
+) -> int:
     """Run a command with KUBECONFIG, kubectl and helm set up.
 
     Input, output and the exit code pass through.
@@ -128,10 +133,16 @@ def execute(file: Path | None, name: str | None, command: tuple[str, ...]) -> in
     \b
     devenv exec -- kubectl get pods -A
     devenv exec -- make e2e
+    devenv exec --as operator -- dlv debug ./cmd -- '${pod.args}'
     """
     from devenv.environment import locating
 
-    environ = locating.require(file, name).environ()
+    workspace = locating.require(file, name)
+    if process:
+        from devenv.cli.processes import run_instead
+
+        return run_instead(workspace, process, command)
+    environ = workspace.environ()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, which exec would pass on
     try:
         os.execvpe(command[0], command, environ)

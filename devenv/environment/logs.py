@@ -7,6 +7,7 @@ from functools import partial
 import anyio
 
 from devenv.concurrency import each, task_group
+from devenv.environment import secrets
 from devenv.environment.inventory import find
 from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
@@ -26,13 +27,17 @@ FOLLOW_PAUSE_SECONDS = 0.1
 FOLLOW_SECONDS = 24 * 3600
 
 
-async def read(workspace: Workspace, component: str | None, follow: bool, show: Show) -> None:
+async def read(workspace: Workspace, component: str | None, follow: bool, shown: Show) -> None:
     """Of one component or server or, given None, of all components."""
     state = State.load(workspace)
     daemons = {daemon.name: daemon for daemon in workspace.daemons()}
     if component and component not in (known := state.components | daemons):
         raise BadInput(f"there is no component {component!r}; {suggestion(component, known)}")
-    async with task_group() as tasks:
+    async with secrets.following(workspace) as redactor, task_group() as tasks:
+
+        def show(source: str, line: str) -> None:
+            shown(source, redactor.text(line))
+
         for name in [component] if component else state.components:
             if name in daemons:
                 tasks.start_soon(_read_daemon, daemons[name], follow, show)
@@ -43,7 +48,7 @@ async def read(workspace: Workspace, component: str | None, follow: bool, show: 
 
 
 async def _read_daemon(daemon: Daemon, follow: bool, show: Show) -> None:
-    while True:
+    while daemon.log.exists():  # one whose build failed has none
         with daemon.log.open(errors="replace") as log:
             line = ""
             while True:
@@ -51,7 +56,9 @@ async def _read_daemon(daemon: Daemon, follow: bool, show: Show) -> None:
                     show(daemon.name, line.removesuffix("\n"))
                     line = ""
                 if not (follow and daemon.log.exists()):
-                    return show(daemon.name, line) if line else None
+                    if line:
+                        show(daemon.name, line)
+                    return
                 if not os.path.samestat(os.fstat(log.fileno()), daemon.log.stat()):
                     break  # it has been rotated
                 await anyio.sleep(FOLLOW_PAUSE_SECONDS)

@@ -2,11 +2,14 @@
 
 import json
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from devenv.environment import activity
 from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
+from devenv.environment.stand_in import calls
+from devenv.environment.stand_in.record import Record as StandInRecord
 from devenv.environment.state import Record, State
 from devenv.host import frozen
 from devenv.host.daemons import Daemon
@@ -25,10 +28,13 @@ class Health:
     detail: str = ""
     exit_code: int | None = None
     last_lines: str = ""
+    problems: list[str] = field(default_factory=list)  # of the API server's calls to a process
+    denied: list[str] = field(default_factory=list)  # its requests, each with the missing rule
 
     def to_json(self) -> dict[str, Any]:
         ending = {"exitCode": self.exit_code, "lastLines": self.last_lines.splitlines()}
-        return {"name": self.name, "state": self.state, "detail": self.detail, **ending}
+        told = {"detail": self.detail, "problems": self.problems, "denied": self.denied}
+        return {"name": self.name, "state": self.state, **told, **ending}
 
 
 @dataclass
@@ -74,6 +80,12 @@ def status(workspace: Workspace) -> Status:
     cluster = [api, *servers]
     for health in (each for each in (*cluster, *components) if each.name in suspended):
         health.state, health.detail = "failed", "is suspended, as by SIGSTOP"
+    if quoting := [health for health in (*cluster, *components) if health.last_lines]:
+        from devenv.environment import secrets  # slow to import
+
+        redactor = secrets.current(workspace) if is_ready else secrets.remembered(workspace)
+        for health in quoting:
+            health.last_lines = redactor.text(health.last_lines)
     return Status(workspace, state, cluster, components)
 
 
@@ -115,6 +127,23 @@ def _of_daemon(daemon: Daemon) -> Health:
     return Health(daemon.name, "failed", daemon.ending(), daemon.exit_code(), daemon.tail(5))
 
 
+def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
+    name = daemon.name
+    if daemon.is_substituted():
+        return Health(name, state, "`devenv exec --as` is running a command in its place")
+    if not daemon.is_running():
+        if daemon.was_stopped() and state in GOOD:
+            return Health(name, "stopped", f"`devenv start {name}` starts it")
+        return _of_daemon(daemon) if daemon.log.exists() else Health(name, state, "never started")
+    problems = []
+    if not (proxy := Daemon(activity.proxy_folder(workspace))).is_running():
+        problems.append(f"the proxy that takes its requests {proxy.ending()}")
+    if stand_in := StandInRecord.all(workspace).get(name):
+        problems += calls.problems(stand_in)
+    is_degraded = problems and state in GOOD
+    return Health(name, "degraded" if is_degraded else state, "running", problems=problems)
+
+
 def _of_component(
     workspace: Workspace,
     name: str,
@@ -125,7 +154,9 @@ def _of_component(
     state = "ready" if record.state == "unchanged" else record.state
     daemon = workspace.process(name)
     if record.kind == "process" and daemon.folder.exists():
-        return Health(name, state, "running") if daemon.is_running() else _of_daemon(daemon)
+        health = _of_process(workspace, daemon, state)
+        health.denied = [*map(str, activity.denials(workspace, name))]
+        return health
     if items is None:
         return Health(name, "unknown", "the cluster does not answer")
     if state not in GOOD:

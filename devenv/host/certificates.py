@@ -48,13 +48,17 @@ class Authority:
         usage = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
         self.pair = self._sign(self._name, self._key, x509.BasicConstraints(True, None), usage)
 
-    def issue(self, name: str, *, group: str = "", hosts: Sequence[str] = ()) -> KeyPair:
+    def issue(
+        self, name: str, *, group: str = "", hosts: Sequence[str] = (), is_client_too: bool = False
+    ) -> KeyPair:
         """A server's certificate if there are hosts, else a client's."""
         subject = [x509.NameAttribute(NameOID.COMMON_NAME, name)]
         if group:
             subject.append(x509.NameAttribute(NameOID.ORGANIZATION_NAME, group))
-        purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
-        extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage([purpose])]
+        purposes = [ExtendedKeyUsageOID.SERVER_AUTH] if hosts else []
+        if is_client_too or not hosts:
+            purposes.append(ExtendedKeyUsageOID.CLIENT_AUTH)
+        extensions: list[x509.ExtensionType] = [x509.ExtendedKeyUsage(purposes)]
         if hosts:
             extensions.append(x509.SubjectAlternativeName(map(_general_name, hosts)))
         return self._sign(x509.Name(subject), _generate(), *extensions)

@@ -11,17 +11,19 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import ClassVar, NoReturn
 
 from devenv.host import locks
 
 MARK = "DEVENV_PROCESS"
+LINE_WIDTH = 400
 KEEPER = Path(__file__).with_name("keeper.py")
 
 
 @dataclass(frozen=True)
 class Daemon:
     folder: Path
+    STOP_SECONDS: ClassVar[float] = 2  # between SIGTERM and SIGKILL; someone is waiting
 
     @property
     def name(self) -> str:
@@ -31,15 +33,46 @@ class Daemon:
     def log(self) -> Path:
         return self.folder / "log"
 
+    @property
+    def dotenv(self) -> Path:
+        """Its variables, once someone has asked for them to run it elsewhere."""
+        return self.folder / "env"
+
+    @property
+    def substitute(self) -> Path:
+        """The lock of a command that runs in its place."""
+        return self.folder / "substitute"
+
+    @property
+    def inputs(self) -> str:
+        """What `remember` was told since it was last started."""
+        file = self.folder / "inputs"
+        return file.read_text() if file.exists() else ""
+
+    def remember(self, inputs: str) -> None:
+        (self.folder / "inputs").write_text(inputs)
+
     def is_running(self) -> bool:
         return locks.is_held(self.folder)
+
+    def is_substituted(self) -> bool:
+        return locks.is_held(self.substitute)
+
+    def was_stopped(self) -> bool:
+        """On purpose."""
+        return (self.folder / "stopped").exists()
+
+    def mark_stopped(self) -> None:
+        (self.folder / "exit").unlink(missing_ok=True)
+        (self.folder / "stopped").touch()
 
     def start(self, command: Sequence[object], cwd: Path, environ: Mapping[str, str]) -> int:
         """Start it, having stopped it first. Returns the log's offset where this run begins."""
         import subprocess
 
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self.folder / "exit").unlink(missing_ok=True)
+        for outdated in ("exit", "stopped", "inputs"):
+            (self.folder / outdated).unlink(missing_ok=True)
         self.log.touch()
         offset = self.log.stat().st_size
         (self.folder / "began").write_text(f"{self.log.stat().st_ino} {offset}")
@@ -101,7 +134,8 @@ class Daemon:
 
     def tail(self, lines: int = 10) -> str:
         """Of its latest run alone."""
-        return "\n".join(line[:400] for line in self.latest_output().splitlines()[-lines:])
+        latest = self.latest_output().splitlines()[-lines:]
+        return "\n".join(line[:LINE_WIDTH] + "…" * (len(line) > LINE_WIDTH) for line in latest)
 
     def exit_report(self) -> str:
         return f"{self.name} {self.ending()}. Its last lines:\n{self.tail() or '(none)'}"

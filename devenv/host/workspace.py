@@ -53,6 +53,15 @@ class Workspace:
         return self.folder / "processes"
 
     @property
+    def stand_ins(self) -> Path:
+        return self.folder / "stand-ins"
+
+    @property
+    def certificates(self) -> Path:
+        """The authority that serves stand-ins, and what it has issued."""
+        return self.folder / "certificates"
+
+    @property
     def scratch(self) -> Path:
         """The files, and the mark, of work that ends with the command that began it."""
         return self.folder / "scratch"

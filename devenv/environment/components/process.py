@@ -1,121 +1,75 @@
 """The `process` component."""
 
-import os
+import re
 import shutil
-from urllib.parse import urlsplit
 
-from devenv.environment.components import probes
+from devenv.environment import proxying
 from devenv.environment.live import Install, Installed
-from devenv.environment.stand_in.pod import expand
-from devenv.environment.stand_in.process import StandIn
-from devenv.errors import Failure
-from devenv.host import ports
-from devenv.host.daemons import Daemon
+from devenv.environment.processes import building
+from devenv.environment.processes.recipe import Recipe
+from devenv.environment.processes.runner import PortTaken, Runner, stop_process
+from devenv.environment.stand_in import takeover
 from devenv.host.digests import digest
-from devenv.host.source_files import digest_sources
-from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
-from devenv.spec.environment import Process, Ready
+from devenv.spec.environment import Process
+from devenv.spec.ordering import descendants
 from devenv.spec.variables import fill_images
 
-STOP_SECONDS = 2  # between SIGTERM and SIGKILL; someone is waiting for the restart
-# Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
-IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+__all__ = ["PortTaken", "remove", "run", "stop_process"]
 
-
-class PortTaken(Failure):
-    """Another program took a `${port.NAME}` before the process could."""
-
-    def __init__(self, name: str, port: int) -> None:
-        super().__init__(f"another program is using port {port}, which was chosen as {name}.")
-        self.name = name
-
-
-async def stop_process(workspace: Workspace, name: str) -> None:
-    daemon = workspace.process(name)
-    if daemon.folder.exists():
-        await stop(daemon.folder, grace_seconds=STOP_SECONDS)
-        (daemon.folder / "exit").unlink(missing_ok=True)  # it did not die: it was stopped
+SIBLING_SECONDS = 10  # for a process that starts at the same time to make a Secret for this one
 
 
 async def run(install: Install) -> Installed:
-    environment, process = install.environment, install.component.process
-    assert process
-    workspace = environment.workspace
-    command, variables = fill_images([process.command, process.env], environment.images)
+    environment, name = install.environment, install.component.name
+    workspace, recipe = environment.workspace, _recipe(install)
+    daemon, process = workspace.process(name), recipe.process
+    proxying.start(workspace)
+    recipe.save(workspace)
+    if daemon.is_substituted():
+        install.note("left alone, since `devenv exec --as` is running a command in its place")
+        return Installed(changed=False)
+    is_new_up = name not in environment.installed
+    built = await building.build(workspace, daemon, process, install.working, is_new_up=is_new_up)
     await environment.api_answers.wait()
     if install.component.crd_wait.crds:
         await install.crds.take_snapshot()
 
-    daemon, target = workspace.process(install.component.name), process.stands_in_for
-    stand_in = await StandIn.take_place(install, daemon, target) if target else None
-    inputs = digest(
-        (command, variables, install.component.folder, stand_in and stand_in.inputs),
-        digest_sources(process.watch),
-        workspace.kubeconfig.read_bytes(),
-    )
-    if daemon.is_running() and inputs == install.record.digest:
-        probe = process.ready if process.ready and not process.ready.log else None
-        await _wait_serving(install, daemon, stand_in, probe, 0)
-        return Installed(changed=False)
-
-    install.record.digest = ""
-    install.working("restarting" if daemon.is_running() else "starting")
-    await stop_process(workspace, daemon.name)
-    _check_ports(install, process)
-    if stand_in:
-        given = await stand_in.furnish()
-        variables = given | {name: expand(value, given) for name, value in variables.items()}
-        command = [expand(word, variables) for word in command]
-    environ = {k: v for k, v in workspace.environ().items() if k not in IN_CLUSTER} | variables
-    _check_program(install, command[0], environ)
-    offset = daemon.start(command, install.component.folder, environ)
-    try:
-        if not process.ready:
-            await probes.wait_ready(daemon, None, offset, install.timeout)
-        await _wait_serving(install, daemon, stand_in, process.ready, offset)
-    except Failure:
-        if not daemon.is_running():
-            _check_ports(install, process)
-        raise
-    install.record.digest = inputs
-    return Installed(changed=True)
+    if process.stands_in_for:
+        await takeover.take_place(install)
+    runner = Runner(workspace, install.client, recipe, environment.emit, install.note)
+    has_siblings = not daemon.is_running() and _others(install).keys() - environment.installed
+    inputs = digest(built, await runner.prepare(SIBLING_SECONDS if has_siblings else 0))
+    is_changed = not (daemon.is_running() and inputs == daemon.inputs)
+    calls = await (runner.start(inputs) if is_changed else runner.wait_ready(None))
+    await takeover.check_reach(install, calls)
+    return Installed(is_changed)
 
 
-async def _wait_serving(
-    install: Install, daemon: Daemon, stand_in: StandIn | None, probe: Ready | None, offset: int
-) -> None:
-    served = await stand_in.connect_webhooks() if stand_in else []
-    if probe:
-        await probes.wait_ready(daemon, probe, offset, install.timeout)
-    if stand_in and served:  # a health endpoint often answers before the webhook server listens
-        webhooks = Ready(tcp=stand_in.route.port)
-        if await probes.problem(webhooks, daemon, offset):
-            install.working(f"waiting for it to serve webhooks on port {webhooks.tcp}")
-        cure = f"It has to serve {', '.join(served)}: set webhookPort to the port that it uses."
-        await probes.wait_ready(daemon, webhooks, offset, install.timeout, cure)
+async def remove(workspace: Workspace, name: str) -> None:
+    """A process that has left the file."""
+    await stop_process(workspace, name)
+    await proxying.close_route(workspace, name)
+    shutil.rmtree(workspace.process(name).folder, ignore_errors=True)
 
 
-def _check_program(install: Install, program: str, environ: dict[str, str]) -> None:
-    located = str(install.component.folder / program) if os.sep in program else program
-    if not shutil.which(located, path=environ["PATH"]):
-        raise Failure(
-            f"cannot run {program}: there is no such executable file.",
-            f"Install it, or give its path from {install.component.folder}.",
-        )
+def _recipe(install: Install) -> Recipe:
+    environment, process = install.environment, install.component.process
+    assert process
+    filled = fill_images([process.command, process.build, process.env], environment.images)
+    process = process.but(**dict(zip(("command", "build", "env"), filled, strict=True)))
+    ports = environment.state.ports
+    theirs = {port for other in _others(install).values() for port in _numbers_in(other)}
+    own = sorted({*ports.values()} & _numbers_in(process) - theirs)
+    return Recipe(install.component.name, process, install.timeout, ports, own)
 
 
-def _check_ports(install: Install, process: Process) -> None:
-    """The ports of its probe and its webhooks must be free, or another program would answer."""
-    ready = process.ready
-    probed = urlsplit(ready.http or "") if ready else None
-    is_local = probed and probed.hostname in ("127.0.0.1", "localhost")
-    own = (process.webhook_port, ready and ready.tcp, probed.port if probed and is_local else None)
-    chosen = {port: name for name, port in install.environment.state.ports.items()}
-    for port in (port for port in own if port and not ports.is_free(port)):
-        if port in chosen:
-            raise PortTaken(chosen[port], port)
-        raise Failure(
-            f"another program is using port {port}, which {install.component.name} needs.",
-            'End that program, or let devenv choose a port with "${port.NAME}".',
-        )
+def _others(install: Install) -> dict[str, Process]:
+    """The processes that do not wait for this one."""
+    plan, name = install.environment.plan, install.component.name
+    later = {name, *descendants(plan.prerequisites, [name])}
+    return {c.name: c.process for c in plan.components if c.process and c.name not in later}
+
+
+def _numbers_in(process: Process) -> set[int]:
+    return {*map(int, re.findall(r"\b\d{5}\b", process.model_dump_json()))}

@@ -1,91 +1,294 @@
-"""What a stand-in adds to an ordinary process."""
+"""What a stand-in adds to an ordinary process: all that its pod would have."""
 
+import json
 import shutil
+import socket
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from devenv import host
-from devenv.environment.components import probes
-from devenv.environment.live import Install
-from devenv.environment.stand_in import takeover
-from devenv.environment.stand_in.pod import Pod, find_deployment
-from devenv.environment.stand_in.route import Route
-from devenv.errors import Failure
-from devenv.host.daemons import Daemon
-from devenv.host.digests import digest, digest_files
-from devenv.host.stopping import stop
-from devenv.spec.environment import Ready
+import anyio
+import yaml
 
-RELAY = Path(host.__file__).with_name("relay.py")
+from devenv.concurrency import each
+from devenv.environment.proxying import Access
+from devenv.environment.stand_in import certificates, webhooks
+from devenv.environment.stand_in.pod import Pod, Sources, with_ports_moved
+from devenv.environment.stand_in.record import DEFAULT_WEBHOOK_PORT, Record
+from devenv.environment.stand_in.volumes import SOURCES, Volumes
+from devenv.errors import Failure
+from devenv.host import ports
+from devenv.host.digests import digest, digest_files
+from devenv.host.folders import write_private
+from devenv.host.sandbox import Mount
+from devenv.host.stopping import stop
+from devenv.kube.client import Client
+from devenv.kube.errors import ApiError
+from devenv.kube.objects import Obj, Ref, name_of, namespace_of
+from devenv.kube.resources import DEPLOYMENTS, NODES, SECRETS, SERVICE_ACCOUNTS, SERVICES
+from devenv.kube.watch import Mirror, wait_until
+
+AGENT = f"{__package__}.agent"
+ACCOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+CERTIFICATE_PATH = "k8s-webhook-server/serving-certs"  # controller-runtime's, under TMPDIR
+TOKEN_SECONDS = 10 * 365 * 24 * 3600
+DEFAULT_ACCOUNT_SECONDS = 30
+
+
+async def find_deployment(client: Client, target: str) -> Obj:
+    namespace, name = target.split("/")
+    if deployment := await client.get(DEPLOYMENTS, name, namespace):
+        return deployment
+    present = await client.items(DEPLOYMENTS, metadata_only=True, none_if=403)
+    names = ", ".join(f"{namespace_of(each)}/{name_of(each)}" for each in present) or "none"
+    raise Failure(
+        f"standsInFor: there is no Deployment {target}. The cluster has: {names}.",
+        "Correct the name, or make this process need the component that installs it.",
+    )
+
+
+@dataclass
+class Furnishing:
+    variables: dict[str, str]
+    arguments: list[str]
+    mounts: dict[str, Mount]  # those for a sandbox to make
+    elsewhere: list[str]  # the paths of the others
 
 
 @dataclass
 class StandIn:
-    install: Install
-    daemon: Daemon
+    client: Client
+    record: Record
     pod: Pod
-    route: Route
+    sources: Sources
+    identity: tuple[str, str]  # of its ServiceAccount and the anchor: a token dies with either
 
     @classmethod
-    async def take_place(cls, install: Install, daemon: Daemon, target: str) -> "StandIn":
-        """Returns once none of the Deployment's own pods runs."""
-        deployment = await find_deployment(install.client, target)
-        pod = await Pod.of(install.client, deployment)
-        route = await takeover.lay_route(install.environment, install.component)
-        if not route.host and (served := await takeover.redirect_webhooks(install, daemon.name)):
-            raise Failure(
-                f"{', '.join(served)} must reach this machine, and on the"
-                f" {install.environment.provider.name} provider the API server cannot.",
-                "Switch the webhooks off, or use --provider embedded or --provider kind.",
-            )
-        await takeover.displace(install, deployment)
-        return cls(install, daemon, pod, route)
+    async def read(cls, client: Client, record: Record, patience: float = 0) -> "StandIn":
+        """`patience` is how long a required ConfigMap or Secret may take to appear."""
+        deployment = await find_deployment(client, record.target)
+        pod = Pod.of(deployment, await _node_name(client))
+        record.update(pod=pod.obj)
+        wanted = Volumes.of(record).sources() | pod.variable_sources()
+
+        async def fetch(key: tuple[str, str]) -> Obj | None:
+            if patience and wanted[key]:
+                with anyio.move_on_after(patience):
+                    await wait_until(
+                        Mirror(client, SOURCES[key[0]], record.namespace, name=key[1]), bool
+                    )
+            return await client.get(SOURCES[key[0]], key[1], record.namespace)
+
+        found = zip(wanted, await each(fetch, wanted), strict=True)
+        account = await _account_uid(client, deployment, pod.account)
+        identity = account, await _anchor_uid(client, record, deployment)
+        stand_in = cls(client, record, pod, {key: obj for key, obj in found if obj}, identity)
+        await stand_in._write_files()
+        return stand_in
+
+    @property
+    def volumes(self) -> Volumes:
+        return Volumes.of(self.record)
+
+    @property
+    def kubeconfig(self) -> Path:
+        """The ServiceAccount's, straight to the API server."""
+        return self.record.daemon.folder / "kubeconfig"
 
     @property
     def inputs(self) -> str:
-        return digest(self.pod, self.route.url, digest_files([self.route.certificates]))
+        """A file that is mounted alone does not follow its source, in a pod or here."""
+        variables, _ = self.pod.variables(self.sources)
+        alone = [m.source for m in self.volumes.mounts(variables).values() if m.is_read_only]
+        files = digest_files([self.volumes.certificates, *filter(Path.is_file, alone)])
+        return digest(self.pod.container, self.volumes.mounted, variables, self.identity, files)
 
-    async def furnish(self) -> dict[str, str]:
-        """Write the files of a fresh pod, and return its variables."""
-        install, folder = self.install, self.daemon.folder
-        assert install.component.process
-        kubeconfig = await self.pod.write_kubeconfig(
-            install.client, install.environment.workspace.kubeconfig, folder / "kubeconfig"
-        )
-        shutil.rmtree(temporary := folder / "tmp", ignore_errors=True)
-        certificates = temporary / "k8s-webhook-server" / "serving-certs"  # controller-runtime's
-        shutil.copytree(self.route.certificates, certificates)
-        if omitted := [
-            name for name in self.pod.omitted if name not in install.component.process.env
-        ]:
-            install.note(f"has no literal value: {', '.join(omitted)}; `env` can give one")
-        return self.pod.variables | {
-            "KUBECONFIG": str(kubeconfig),
-            "TMPDIR": str(temporary),
-            "DEVENV_NAMESPACE": self.pod.namespace,
-            "DEVENV_WEBHOOK_CERT_DIR": str(certificates),
-            "DEVENV_WEBHOOK_PORT": str(self.route.port),
+    def shortfalls(self, given: dict[str, str]) -> list[str]:
+        """What the pod would have, or would wait for, and the process lacks."""
+        volumes = self.volumes
+        unset = [v for v in self.pod.variables(self.sources)[1] if v.split()[0] not in given]
+        missing = [key for key, needed in volumes.sources().items() if needed]
+        missing = [key for key in missing if key not in self.sources]
+        replaced = [key[1] for key in missing if volumes.is_replaced(key)]
+        empty = [" ".join(key) for key in missing if not volumes.is_replaced(key)]
+        initial = [each["name"] for each in self.pod.obj["spec"].get("initContainers", [])]
+        told = {
+            "these variables have no value, which `env` can give": unset,
+            "devenv's certificate is mounted for as long as these Secrets are missing": replaced,
+            "no pod could start without these, whose volumes are empty": empty,
+            "these volumes are plain folders, and begin empty": volumes.unfilled(),
+            "init containers do not run": initial,
         }
+        return [f"{what}: {', '.join(names)}" for what, names in told.items() if names]
 
-    async def connect_webhooks(self) -> list[str]:
-        """Returns the objects whose webhooks now lead to the process."""
-        served = await takeover.redirect_webhooks(self.install, self.install.component.name)
-        if self.route.relayed_subnet:
-            await self._start_relay()
-        return served
+    async def may_elect(self) -> bool:
+        """Whether its ServiceAccount has the right to."""
+        namespace = self.record.namespace
+        lease = {"namespace": namespace, "group": "coordination.k8s.io", "resource": "leases"}
+        user = f"system:serviceaccount:{namespace}:{self.pod.account}"
+        spec = {"user": user, "resourceAttributes": lease | {"verb": "create"}}
+        with suppress(ApiError):
+            path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+            return bool(
+                (await self.client.request("POST", path, body={"spec": spec}))["status"]["allowed"]
+            )
+        return True
 
-    async def _start_relay(self) -> None:
-        """Its folder is inside the process's, so it stops when the process is stopped."""
-        route, relay = self.route, Daemon(self.daemon.folder / "relay")
-        if relay.is_running():
-            return
-        await stop(relay.folder)
-        addresses = [route.host, route.relay_port, route.relayed_subnet, route.port]
-        offset = relay.start([sys.executable, "-I", "-S", RELAY, *addresses], relay.folder, {})
-        try:
-            await probes.wait_ready(relay, Ready(log="^listening$"), offset, self.install.timeout)
-        except Failure as error:
-            route.relay_port = 0
-            route.save()
-            raise Failure(error.message, "`devenv up` tries another port.") from None
+    async def keep_agent(self) -> None:
+        """Start it, unless it runs for this very pod."""
+        record, agent = self.record, self.record.agent
+        kubeconfig = record.workspace.kubeconfig.read_bytes()
+        inputs = digest(
+            record.pod, record.host, record.webhook_port, record.takes_pod_args, kubeconfig
+        )
+        if not (agent.is_running() and agent.inputs == inputs):
+            await stop(agent.folder)
+            command = [sys.executable, "-m", AGENT, record.workspace.folder, record.name]
+            agent.start(command, agent.folder, record.workspace.environ())
+            agent.remember(inputs)
+
+    async def furnish(
+        self,
+        access: Access,
+        is_mounted: Callable[[str], bool],
+        *,
+        is_private: bool,
+        is_fresh: bool,
+    ) -> Furnishing:
+        """`is_fresh` says that no process uses the earlier files and ports."""
+        pod, folder = self.pod, self.record.daemon.folder
+        variables, _ = pod.variables(self.sources)
+        mounts = self.volumes.mounts(variables)
+        write_private(folder / "serviceaccount" / "ca.crt", access.authority.read_bytes())
+        write_private(folder / "serviceaccount" / "namespace", self.record.namespace)
+        write_private(folder / "serviceaccount" / "token", self.volumes.token_file("").read_bytes())
+        mounts[ACCOUNT_PATH] = Mount(folder / "serviceaccount", is_read_only=True)
+        if is_fresh or not (folder / "tmp").exists():
+            self._make_temporary(folder / "tmp", mounts)
+        if "/tmp" in mounts:
+            mounts["/tmp"] = Mount(folder / "tmp")
+
+        made = {path: mount for path, mount in mounts.items() if is_mounted(path)}
+        places = {path: mount.source for path, mount in mounts.items()}
+        arguments = [pod.relocated(word, places, made) for word in pod.arguments(variables)]
+        variables = {name: pod.relocated(text, places, made) for name, text in variables.items()}
+        arguments, webhook_port = await self._with_own_ports(arguments, is_private, is_fresh)
+        variables |= {
+            "TMPDIR": str(folder / "tmp"),
+            "DEVENV_NAMESPACE": self.record.namespace,
+            "DEVENV_WEBHOOK_CERT_DIR": str(folder / "certificates"),
+            "DEVENV_WEBHOOK_PORT": str(webhook_port),
+        }
+        shutil.copytree(self.volumes.certificates, folder / "certificates", dirs_exist_ok=True)
+        if ACCOUNT_PATH in made:
+            service = {"HOST": access.host, "PORT": access.port, "PORT_HTTPS": access.port}
+            variables |= {f"KUBERNETES_SERVICE_{key}": str(value) for key, value in service.items()}
+        given = {"HOSTNAME": name_of(pod.obj)} | variables
+        return Furnishing(given, arguments, made, [*mounts.keys() - made.keys() - {"/tmp"}])
+
+    def _make_temporary(self, temporary: Path, mounts: dict[str, Mount]) -> None:
+        """What the pod has under /tmp is under TMPDIR too: programs look in either."""
+        shutil.rmtree(temporary, ignore_errors=True)
+        temporary.mkdir(mode=0o700)
+        for path in sorted(path for path in mounts if path.startswith("/tmp/")):
+            link = temporary / path.removeprefix("/tmp/")
+            if not any(map(Path.is_symlink, link.parents[: -len(temporary.parts)])):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(mounts[path].source)
+        served = temporary / CERTIFICATE_PATH
+        if not served.exists() and not served.parent.is_symlink():
+            shutil.copytree(self.volumes.certificates, served)
+
+    async def _with_own_ports(
+        self, arguments: list[str], is_private: bool, is_fresh: bool
+    ) -> tuple[list[str], int]:
+        """Also returns the port on which it is to serve webhooks."""
+        record, pod = self.record, self.pod
+        if not record.takes_pod_args:
+            record.update(moved={})
+            return arguments, record.webhook_port or DEFAULT_WEBHOOK_PORT
+        targets, called = await self._service_ports()
+        webhook_port = called or DEFAULT_WEBHOOK_PORT
+        earlier = {k: v for k, v in record.moved.items() if not is_fresh or ports.is_free(v)}
+        moved: dict[str, int] = {}
+
+        def move(port: int) -> int:
+            chosen = record.webhook_port if port == webhook_port else 0
+            return moved.setdefault(
+                str(port), chosen or earlier.get(str(port)) or ports.free_port()
+            )
+
+        on_host = with_ports_moved(arguments, (pod.ports | targets) - pod.sidecar_ports, move)
+        record.update(moved=moved)
+        if is_private:
+            return arguments, record.webhook_port or webhook_port
+        return on_host, record.webhook_port or record.on_host(webhook_port)
+
+    async def _service_ports(self) -> tuple[set[int], int]:
+        """The pod's ports that Services lead to, and the one of them that webhooks call."""
+        namespace = self.record.namespace
+        targets = {
+            (namespace, name_of(service), each["port"]): self.pod.port(each["targetPort"])
+            for service in await self.client.items(SERVICES, namespace)
+            if self.pod.is_selected_by(service)
+            for each in service["spec"].get("ports", [])
+        }
+        for resource in webhooks.RESOURCES if targets else []:
+            for obj in await self.client.items(resource, none_if=403):
+                for client in webhooks.clients_of(obj).values():
+                    if port := targets.get(
+                        (*webhooks.service_of(client), client["service"]["port"])
+                    ):
+                        return {*targets.values()}, port
+        return {*targets.values()}, 0
+
+    async def _write_files(self) -> None:
+        record, volumes = self.record, self.volumes
+        await certificates.issue(record.workspace, *certificates.serving(record.namespace))
+        anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "name": record.token_anchor}
+        path = SERVICE_ACCOUNTS.path(self.pod.account, record.namespace, "token")
+        for audience in {"", *volumes.audiences()}:
+            spec = {"expirationSeconds": TOKEN_SECONDS, "boundObjectRef": anchor}
+            body = {"spec": spec | {"audiences": [*filter(None, [audience])]}}
+            issued = await self.client.request("POST", path, body=body)
+            write_private(volumes.token_file(audience), issued["status"]["token"])
+        config = yaml.load(record.workspace.kubeconfig.read_bytes(), yaml.CSafeLoader)
+        user = {"token": volumes.token_file("").read_text()}
+        config["users"] = [{"name": self.pod.account, "user": user}]
+        config["contexts"][0]["context"].update(user=self.pod.account, namespace=record.namespace)
+        write_private(self.kubeconfig, json.dumps(config, indent=2))
+        await volumes.write(self.sources)
+
+
+async def _node_name(client: Client) -> str:
+    """A real one, since an operator may look its node up."""
+    with suppress(ApiError):
+        for node in (await client.request("GET", NODES.path(), params={"limit": 1}))["items"]:
+            return name_of(node)
+    return socket.gethostname()
+
+
+async def _account_uid(client: Client, deployment: Obj, name: str) -> str:
+    accounts = Mirror(client, SERVICE_ACCOUNTS, namespace_of(deployment), name=name)
+    with anyio.move_on_after(DEFAULT_ACCOUNT_SECONDS):  # a new namespace soon gets its default
+        await wait_until(accounts, lambda found: found or name != "default")
+    for account in accounts.objects.values():
+        return str(account["metadata"]["uid"])
+    raise Failure(
+        f"{Ref.of(deployment)} runs as the ServiceAccount {name}, which is missing.",
+        "Add it to the manifests: no pod could start without it either.",
+    )
+
+
+async def _anchor_uid(client: Client, record: Record, deployment: Obj) -> str:
+    owner = {"apiVersion": "apps/v1", "kind": DEPLOYMENTS.kind, "name": name_of(deployment)}
+    metadata = {
+        "name": record.token_anchor,
+        "namespace": record.namespace,
+        "ownerReferences": [owner | {"uid": deployment["metadata"]["uid"]}],
+    }
+    anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "type": "devenv.io/token-anchor"}
+    applied = await client.apply(anchor | {"metadata": metadata}, webhooks.MANAGER)
+    return str(applied["metadata"]["uid"])

@@ -3,7 +3,7 @@
 import re
 
 from devenv.environment.live import LiveEnvironment
-from devenv.environment.stand_in.route import Route
+from devenv.environment.stand_in.record import Record
 from devenv.spec.ordering import ancestors
 
 MISSING_SERVICE = re.compile(r'webhook.*service "[^"]+" not found')
@@ -16,11 +16,10 @@ def cure(environment: LiveEnvironment, message: str, component: str = "") -> str
             "Nothing can serve that webhook on the embedded provider. Install its Service and"
             " run its program as a process with standsInFor, or use --provider kind."
         )
-    for name, route in Route.all(environment.workspace).items():
-        is_asked = route.host and re.search(rf"{re.escape(route.url)}\b", message)
-        is_running = environment.workspace.process(name).is_running()
+    for name, record in Record.all(environment.workspace).items():
+        is_asked = any(f"//{each}.{record.namespace}.svc:" in message for each in record.services)
         comes_later = component in ancestors(environment.plan.prerequisites, [name])
-        if is_asked and not is_running and comes_later:
+        if is_asked and comes_later and not record.daemon.is_running():
             return (
                 f"The process {name} serves that webhook, and starts only after"
                 f" {component}. Move the object to a component that needs {name}."

@@ -1,86 +1,125 @@
-"""Putting stand-ins in the place of what is already in the cluster, and handing it back.
+"""Putting stand-ins in the place of what is in the cluster, and handing it back."""
 
-What devenv installs mostly arrives rewritten. This is for the rest: objects that others installed,
-and webhooks that were applied before anything showed which Service they meant.
-"""
+import json
+import shutil
+from collections.abc import Callable
 
 import anyio
-import tenacity
 
 from devenv.concurrency import each
 from devenv.environment.live import Install, Installed, LiveEnvironment
-from devenv.environment.stand_in import webhooks
-from devenv.environment.stand_in.route import Route, endpoints_of
+from devenv.environment.stand_in import certificates, making_way, routes, webhooks
+from devenv.environment.stand_in.calls import Call
+from devenv.environment.stand_in.pod import selects
+from devenv.environment.stand_in.process import find_deployment
+from devenv.environment.stand_in.record import Record
 from devenv.errors import Failure
+from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
+from devenv.kube import endpoints
 from devenv.kube.client import Client
-from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, annotations_of, dig, label_query, name_of, namespace_of
-from devenv.kube.resources import DEPLOYMENTS, PODS, SERVICES
+from devenv.kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    dig,
+    label_query,
+    labels_of,
+    name_of,
+    namespace_of,
+)
+from devenv.kube.resources import CRDS, DEPLOYMENTS, PODS, SECRETS, SERVICES
 from devenv.kube.watch import Mirror, wait_until
-from devenv.spec.environment import Component
 
 REPLICAS = "devenv.io/original-replicas"
+REACH_SECONDS = 20  # kube-proxy needs one or two
 
 
 async def prepare(environment: LiveEnvironment) -> None:
-    """Before anything is installed: a route for each stand-in of the plan, and for no other."""
-    planned = {
-        c.name: c for c in environment.plan.components if c.process and c.process.stands_in_for
-    }
-    targets = {name: c.process.stands_in_for for name, c in planned.items() if c.process}
-    routes = Route.all(environment.workspace)
-    if gone := [route for name, route in routes.items() if targets.get(name) != route.target]:
-        await _point_webhooks(environment, [r for r in routes.values() if r not in gone])
-        for route in gone:
-            await _hand_back(environment.client, route)
-    for component in planned.values():
-        await lay_route(environment, component)
+    """Before anything is installed: a record of each stand-in of the plan, and of no other."""
+    workspace, client = environment.workspace, environment.client
+    processes = {c.name: c.process for c in environment.plan.components if c.process}
+    targets = {name: p.stands_in_for for name, p in processes.items() if p.stands_in_for}
+    await _migrate(workspace, client)
+    for name, record in Record.all(workspace).items():
+        if targets.get(name) != record.target:
+            await _hand_back(client, record, is_replaced=record.target in targets.values())
+    for name, target in targets.items():
+        host, subnet = await environment.provider.host_address() or ("", "")
+        Record(workspace, name, target).update(host=host, relayed_subnet=subnet)
 
 
 async def hand_back_all(workspace: Workspace, client: Client) -> None:
-    """For a cluster that outlives the environment, and so never had its webhooks redirected."""
-    for route in Route.all(workspace).values():
-        await _hand_back(client, route)
+    """For a cluster that outlives the environment."""
+    await _migrate(workspace, client)
+    for record in Record.all(workspace).values():
+        await _hand_back(client, record)
 
 
-async def lay_route(environment: LiveEnvironment, component: Component) -> Route:
-    process = component.process
-    assert process and process.stands_in_for
-    address = await environment.provider.host_address()
-    route = Route.of(environment.workspace, component.name, process.stands_in_for)
-    route.lay(address, process.webhook_port)
-    return route
+async def take_place(install: Install) -> None:
+    """Of the Deployment that the process stands in for. Returns once none of its pods runs."""
+    environment, client = install.environment, install.client
+    record = Record.load(environment.workspace, install.component.name)
+    deployment = await find_deployment(client, record.target)
+    is_foreign = environment.provider.capabilities.shared and not install.ledger.made(deployment)
+    if is_foreign and not install.component.adopt:
+        raise Failure(
+            f"this environment did not create {Ref.of(deployment)}, and others use this cluster.",
+            f"`adopt: true` lets {record.name} scale it to 0 and act as its ServiceAccount,"
+            " until `devenv down`.",
+        )
+    if not record.host and (callers := await _webhooks_for(client, deployment)):
+        raise Failure(
+            f"{', '.join(callers)} must reach this machine, and this {environment.provider.name}"
+            " cluster's API server cannot.",
+            "Switch the webhooks off, or use --provider embedded, or kind on a Docker engine"
+            " that is not rootless.",
+        )
+    await _displace(install, deployment)
 
 
 async def check(install: Install, installed: Installed) -> None:
-    """A new Service or Deployment may show that earlier webhooks are a stand-in's."""
-    kinds = {e.kind for e in install.environment.state.objects_of(install.component.name)}
-    if installed.changed and kinds & {SERVICES.kind, DEPLOYMENTS.kind}:
-        await redirect_webhooks(install)
+    """After a component's objects: whatever calls a Service must have someone to answer it."""
+    environment, client = install.environment, install.client
+    own = environment.state.objects_of(install.component.name)
+    kinds = {each.kind for each in own}
+    if not kinds & {*webhooks.KINDS, SERVICES.kind, DEPLOYMENTS.kind}:
+        return
+    if not environment.provider.capabilities.containers:
+        # CRDs are large, and one that converts comes with its Service.
+        asked = [r for r in webhooks.RESOURCES if r != CRDS or SERVICES.kind in kinds]
+        named = [(r, each.name) for r in asked for each in own if each.kind == r.kind]
+        callers = await each(lambda found: client.get(*found), named)
+        await making_way.warn_of_unserved(install, [*filter(None, callers)])
+    for record in Record.all(environment.workspace).values():
+        if installed.changed and record.name in install.awaited and record.daemon.is_running():
+            calls = await routes.wait_working(client, record, install.timeout, install.working)
+            await check_reach(install, calls)
 
 
-async def redirect_webhooks(install: Install, process: str = "") -> list[str]:
-    """For all stand-ins. Returns the objects that have a webhook for this one to answer."""
-    workspace, client = install.environment.workspace, install.client
-    earlier = Route.all(workspace)
-    facts = {}
-    for name, route in earlier.items():
-        namespace, deployment = route.target.split("/")
-        found = await client.get(DEPLOYMENTS, deployment, namespace)
-        facts[name] = [*filter(None, [found]), *await client.items(SERVICES, namespace)]
-    routes = Route.all(workspace)  # other components have been at work meanwhile
-    for name in facts:
-        routes[name].services = []
-        routes[name].learn(facts[name])
-    if not any(route.services for route in (*earlier.values(), *routes.values())):
-        return []
-    objects = await _point_webhooks(install.environment, list(routes.values()))
-    return [str(Ref.of(obj)) for obj in objects if process and routes[process].serves(obj)]
+async def check_reach(install: Install, calls: list[Call]) -> None:
+    """That the calls work from this machine does not show that the cluster gets here."""
+    for address, call in {call.cluster_address: call for call in calls}.items():
+        with anyio.move_on_after(REACH_SECONDS) as waiting:
+            while not await install.environment.provider.reaches(*address):
+                install.working(f"waiting for the cluster to reach {call.server_name}")
+                await anyio.sleep(routes.LONGEST_PAUSE_SECONDS)
+        if waiting.cancelled_caught:
+            raise Failure(
+                f"{call.caller} cannot reach this machine at {call.relay[0]}:{call.relay[1]}.",
+                "Have the host's firewall accept connections from kind's Docker network.",
+            )
 
 
-async def displace(install: Install, deployment: Obj) -> None:
-    """Scale a Deployment to nothing, and wait for its pods to go."""
+async def _webhooks_for(client: Client, deployment: Obj) -> list[str]:
+    namespace, labels = namespace_of(deployment), labels_of(deployment["spec"]["template"])
+    services = await client.items(SERVICES, namespace)
+    own = {(namespace, name_of(each)) for each in services if selects(each, labels)}
+    callers = await _callers(client) if own else []
+    return [str(Ref.of(o)) for o in callers if webhooks.without_calls(o, own.__contains__) is not o]
+
+
+async def _displace(install: Install, deployment: Obj) -> None:
     name, namespace, client = name_of(deployment), namespace_of(deployment), install.client
     if replicas := deployment["spec"]["replicas"]:
         await _scale(client, deployment, 0, str(replicas))
@@ -105,12 +144,39 @@ async def displace(install: Install, deployment: Obj) -> None:
     )
 
 
-async def _hand_back(client: Client, route: Route) -> None:
-    namespace, name = route.target.split("/")
-    deployment = await client.get(DEPLOYMENTS, name, namespace)
+async def _hand_back(client: Client, record: Record, *, is_replaced: bool = False) -> None:
+    namespace = record.namespace
+    await stop(record.agent.folder)
+    await stop(record.daemon.folder, grace_seconds=record.daemon.STOP_SECONDS)
+    if record.pod:  # else it never ran
+        await client.delete(SECRETS, record.token_anchor, namespace)
+    services = set()
+    if record.host:
+        for own in await client.items(endpoints.SLICES, namespace, labels=endpoints.ON_HOST):
+            if name_of(own) == record.slice_name(service := endpoints.service_of(own)):
+                services.add((namespace, service))
+    if services:
+        authority = certificates.authority(record.workspace)
+        await _rewrite(client, lambda obj: webhooks.distrusting(obj, services, authority))
+    for _, service in services:
+        await client.delete(endpoints.SLICES, record.slice_name(service), namespace)
+    deployment = (
+        None if is_replaced else await client.get(DEPLOYMENTS, record.deployment, namespace)
+    )
     if deployment and (replicas := annotations_of(deployment).get(REPLICAS)):
         await _scale(client, deployment, deployment["spec"]["replicas"] or int(replicas), None)
-    route.remove()
+    record.remove()
+
+
+async def _migrate(workspace: Workspace, client: Client) -> None:
+    """From 0.1, which kept a route.json, and pointed webhooks at a URL where it could."""
+    for file in sorted(workspace.stand_ins.glob("*/route.json")):
+        route = json.loads(file.read_bytes())
+        if route["host"]:
+            await _rewrite(client, webhooks.migrated)
+        Record(workspace, file.parent.name, route["target"]).update()
+        shutil.rmtree(file.parent / "certificates", ignore_errors=True)
+        file.unlink()
 
 
 async def _scale(client: Client, deployment: Obj, replicas: int, original: str | None) -> None:
@@ -118,17 +184,12 @@ async def _scale(client: Client, deployment: Obj, replicas: int, original: str |
     await client.patch(DEPLOYMENTS, name_of(deployment), patch, namespace_of(deployment))
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.status == 409),
-    stop=tenacity.stop_after_attempt(10),
-    reraise=True,
-)
-async def _point_webhooks(environment: LiveEnvironment, routes: list[Route]) -> list[Obj]:
-    client, endpoints = environment.client, endpoints_of(routes)
-    objects = [obj for listed in await each(client.items, webhooks.RESOURCES) for obj in listed]
-    if environment.provider.capabilities.shared:
-        return objects
-    for obj in objects:
-        if (wanted := webhooks.redirected(obj, endpoints)) != obj:
-            await client.replace(wanted)
-    return objects
+async def _callers(client: Client) -> list[Obj]:
+    listings = await each(lambda kind: client.items(kind, none_if=403), webhooks.RESOURCES)
+    return [obj for listed in listings for obj in listed]
+
+
+async def _rewrite(client: Client, change: Callable[[Obj], Obj]) -> None:
+    while changed := [new for obj in await _callers(client) if (new := change(obj)) != obj]:
+        if all([await routes.replace(client, obj) for obj in changed]):
+            return

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from devenv.environment.components.helm import chart
+from devenv.environment.processes.building import sources_of
 from devenv.environment.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError
 from devenv.host.digests import paths_below
-from devenv.host.source_files import is_litter, source_files
+from devenv.host.source_files import is_litter
 from devenv.spec import documents
 from devenv.spec.environment import Component
 
@@ -20,8 +21,11 @@ from devenv.spec.environment import Component
 class Input:
     path: Path  # a file or a folder, which may not exist yet
     suffixes: tuple[str, ...] = ()  # of the files that count in a folder; all, if empty
+    ignores: Callable[[Path], bool] = lambda path: False
 
     def covers(self, changed: Path) -> bool:
+        if self.ignores(changed):
+            return False
         if not changed.is_relative_to(self.path):
             return self.path.is_relative_to(changed)  # a folder around it came or went
         counts = not self.suffixes or changed.suffix.lower() in ("", *self.suffixes)
@@ -30,8 +34,9 @@ class Input:
 
 def inputs_of(component: Component) -> list[Input]:
     if component.process:
-        watched = component.process.watch
-        return [*map(Input, [*watched, *_linked(watched, source_files)])]
+        sources = sources_of(component.process)
+        linked = (file.resolve() for file in sources.files() if file.is_symlink())
+        return [Input(path, ignores=sources.ignores) for path in (*sources.paths, *linked)]
     if image := component.image:
         return [*map(Input, filter(None, [image.context, image.dockerfile]))]
     if helm := component.helm:

@@ -139,6 +139,11 @@ class _Session:
             affected = descendants(plan.prerequisites, due)
             needed = unready & ancestors(plan.prerequisites, affected)
             affected |= descendants(plan.prerequisites, needed)
+            for name in sorted(affected):
+                daemon = workspace.process(name)
+                if daemon.was_stopped() and name not in unready:  # a debugger may be in its place
+                    affected.remove(name)
+                    environment.emit(Notice(name, "it was stopped, so it is left alone"))
 
             async def abandon() -> None:
                 """A broken edit can hang until its time-out, and its repair should not wait."""
@@ -165,7 +170,7 @@ class _Session:
 
     def _tell_of_deaths(self, workspace: Workspace) -> None:
         for daemon in map(workspace.process, sorted(self._alive)):
-            if daemon.folder.exists() and not daemon.is_running():
+            if daemon.folder.exists() and not (daemon.is_running() or daemon.was_stopped()):
                 self._alive.remove(daemon.name)
                 self._listener.on_error(Failure(daemon.exit_report()))
         for server in workspace.server_daemons():

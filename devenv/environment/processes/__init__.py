@@ -1,0 +1,1 @@
+"""Building, starting and stopping the process of a component, with or without `up`."""
