@@ -1,5 +1,7 @@
 """Kind files on the embedded provider, and what the kind provider does before it needs Docker."""
 
+import json
+
 import pytest
 
 from devenv.errors import BadInput
@@ -164,6 +166,17 @@ def test_the_node_image_follows_the_version_unless_one_is_named(write, monkeypat
         chosen(kubernetesVersion="1.30")
     monkeypatch.setenv("DEVENV_NODE_IMAGE", "from-variable")
     assert chosen(nodeImage="from-file") == ["from-variable"] * 2
+
+
+def test_extra_args_become_the_last_kubeadm_patch(write):
+    flags = {"apiServer": {"--event-ttl": "5m"}, "etcd": {"quota-backend-bytes": "9"}}
+    cluster = Cluster(kindConfig=write(patch("ClusterConfiguration", "a: b")), extraArgs=flags)
+    _, last = configuration.requested(cluster)["kubeadmConfigPatches"]
+    assert json.loads(last) == {
+        "kind": "ClusterConfiguration",
+        "apiServer": {"extraArgs": {"event-ttl": "5m"}},
+        "etcd": {"local": {"extraArgs": {"quota-backend-bytes": "9"}}},
+    }
 
 
 def test_without_docker_the_error_offers_embedded_and_its_limits(project):

@@ -75,7 +75,8 @@ def _needed(cluster: Cluster) -> dict[str, str]:
     """The version of each binary."""
     needed = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
     if cluster.provider == "embedded":
-        return {"etcd": "", **dict.fromkeys(pins.SERVERS, cluster.kubernetes_version), **needed}
+        servers = dict.fromkeys(pins.SERVERS, cluster.kubernetes_version)
+        return {"etcd": cluster.etcd_version or "", **servers, **needed}
     return needed | ({"kind": kind_version(cluster)} if cluster.provider == "kind" else {})
 
 

@@ -32,6 +32,12 @@ def requested(cluster: Cluster) -> Obj:
     else:
         config = {"apiVersion": "kind.x-k8s.io/v1alpha4", "kind": "Cluster"}
         config["nodes"] = [_entry(node) for node in Topology.of(cluster.nodes).nodes]
+    if given := cluster.extra_args.model_dump(by_alias=True, exclude_defaults=True):
+        patch: Obj = {server: {"extraArgs": flags} for server, flags in given.items()}
+        if "etcd" in patch:
+            patch["etcd"] = {"local": patch["etcd"]}
+        text = json.dumps({"kind": "ClusterConfiguration", **patch})
+        config["kubeadmConfigPatches"] = [*config.get("kubeadmConfigPatches", []), text]
     chosen = os.environ.get("DEVENV_NODE_IMAGE") or cluster.node_image
     for node in config["nodes"]:
         node.setdefault("role", "control-plane")
