@@ -6,7 +6,7 @@ BIN := .venv/bin
 # An editable install has no bytecode, and compiling would be a fifth of each command's start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-library test-kind test-install lint bench
+.PHONY: demo test test-library test-kind test-etcd test-install lint bench
 
 demo: .venv/.installed
 	$(BIN)/devenv run duplicate-install taint-effect-orphan --helm-version 3 --helm-version 4
@@ -19,6 +19,16 @@ test-library: .venv/.installed-dev
 
 test-kind: .venv/.installed-dev
 	$(BIN)/python -m tests.kind_equipment -- $(BIN)/pytest -m kind
+
+# With the watch cache on, which conda-forge's etcd is too old for.
+test-etcd: .venv/.installed-dev .venv/debian/etcd
+	DEVENV_TOOLS=$(CURDIR)/.venv/debian $(BIN)/pytest tests/embedded/test_stores.py tests/embedded/test_cluster.py
+
+.venv/debian/etcd: | .venv/.made
+	mkdir -p $(@D)
+	mmdebstrap --quiet --variant=extract --include=etcd-server trixie $(@D)/all.tar
+	tar -xf $(@D)/all.tar -C $(@D) --strip-components=3 ./usr/bin/etcd
+	rm $(@D)/all.tar
 
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -m install

@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from devenv.environment.state import State
+from devenv.host.workspace import Workspace
+
 
 def checks(project, *options, code=0):
     report = project.json("doctor", *options, code=code)
@@ -47,10 +50,8 @@ def test_a_proxy_is_named_but_not_quoted(project):
 
 
 def test_the_cure_for_a_stale_environment_works(project):
-    folder = project.home / "environments" / "orphan"
-    folder.mkdir(parents=True)
-    state = {"version": 1, "file": str(project.folder / "gone.yaml"), "components": {}}
-    (folder / "state.json").write_text(json.dumps(state))
+    workspace = Workspace(project.home / "environments" / "orphan")
+    State(file=str(project.folder / "gone.yaml")).save(workspace)
     stale = checks(project)["environments"]
     assert "which is gone" in stale["detail"]
     project.run(*stale["cure"].split("`")[1].split()[1:])

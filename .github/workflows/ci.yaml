@@ -11,6 +11,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v6
+        with:
+          fetch-depth: 0 # a test runs the first release
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"

@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import pty
 import select
 import socket
 import socketserver
@@ -24,6 +26,7 @@ from devenv.events import ignore
 from devenv.host import certificates, pins, toolchain
 from devenv.kube import egress
 from devenv.kube.client import connect
+from tests.project import ROOT
 
 # Its token is what it was told, so that the mock reports that too.
 PLUGIN = """
@@ -192,6 +195,18 @@ def test_a_plugin_may_issue_a_certificate(site):
     status = json.dumps({"clientCertificateData": certificate, "clientKeyData": key})
     file = write(site, {}, plugin(env=[{"name": "STATUS", "value": status}]))
     assert ours(file) == kubectls(site, file) == {"subject": [[["commonName", "ada"]]]}
+
+
+def test_a_plugin_may_use_the_terminal(site):
+    file = write(site, {}, plugin(interactiveMode="Always"))
+    ask = f"from tests.kube.test_credentials import *; print(ours(ROOT / {str(file)!r}))"
+    ends = pty.openpty()
+    told = subprocess.check_output(
+        [sys.executable, "-c", ask], cwd=ROOT, stdin=ends[1], stderr=ends[1], text=True
+    )
+    for end in ends:
+        os.close(end)
+    assert '"interactive": true' in told
 
 
 @pytest.mark.parametrize(
