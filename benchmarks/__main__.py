@@ -9,7 +9,7 @@ from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
 IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
-CASES = (*IN_PROCESS, "crds", "controller", "kind")
+CASES = (*IN_PROCESS, "crds", "controller", "proxy", "kind")
 
 
 @click.command(help=__doc__)
@@ -23,6 +23,7 @@ def main(cases, runs, crds):
     programs = {
         "crds": [*python, "benchmarks.crds", *filter(None, [crds])],
         "controller": [*python, "benchmarks.controller"],
+        "proxy": [*python, "benchmarks.proxy"],
         "kind": [*python, "tests.kind_equipment", "--", *python, "benchmarks.kind"],
     }
     for case in cases or CASES:

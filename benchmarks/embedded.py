@@ -121,9 +121,9 @@ def idle(runs):
 
 def charts(runs):
     """Eight independent charts with three CRDs each on a running cluster, beside helmfile."""
-    pins.PACKAGE_OF["helmfile"] = "helmfile"
+    source = pins.Source(("helmfile",), pins.EVERYWHERE, "", "", pins.Package("helmfile"))
+    pins.SOURCES.append(source)
     helmfile = anyio.run(toolchain.find, "helmfile", "1.5.2", ignore)
-    del pins.PACKAGE_OF["helmfile"]
     ours, baseline = [], []
     with scratch_project() as project:
         names = [f"chart{index}" for index in range(8)]

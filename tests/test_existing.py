@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.installs.samples import CLAIM
 from tests.project import Project
 
 PLUGIN = """\
@@ -193,3 +194,42 @@ def test_a_release_outlives_a_failed_adoption(owner, guest):
     guest.up(code=1)
     assert "kept the release" in guest.run("down").stderr
     owner.run("exec", "--", "helm", "uninstall", "theirs")
+
+
+def test_anothers_release_of_the_same_name_is_never_touched(owner, guest):
+    chart = write_chart(guest, "namesake", plain("ConfigMap", "namesake") | {"data": {"a": "b"}})
+    declare(guest, chart)
+    guest.up()
+    for command in (["uninstall", "namesake"], ["install", "namesake", guest.folder / "namesake"]):
+        owner.run("exec", "--", "helm", *command)
+    theirs = owner.get("configmap/namesake", "secret/sh.helm.release.v1.namesake.v1")
+
+    assert "did not install it" in guest.run("up", code=1).stderr
+    assert "kept the release" in guest.run("down").stderr
+    assert owner.get("configmap/namesake", "secret/sh.helm.release.v1.namesake.v1") == theirs
+    owner.run("exec", "--", "helm", "uninstall", "namesake")
+
+
+def test_hooks_with_random_names_go_with_down(owner, guest):
+    hook = {"helm.sh/hook": "pre-install,pre-upgrade", "helm.sh/hook-delete-policy": "hook-failed"}
+    about = {"annotations": hook, "labels": {"random": "a"}}
+    named = plain("ConfigMap", "hook-{{ randNumeric 6 }}", **about)
+    generated = named | {"metadata": {"generateName": "hook-", **about}}
+    for more in ([], [plain("ConfigMap", "second")]):
+        declare(guest, write_chart(guest, "random", named, generated, *more))
+        guest.up("--helm-version=3")
+    assert len(owner.get("configmaps", "-lrandom")["items"]) == 4
+    guest.run("down")
+    assert not (owner.get("configmaps", "-lrandom") or {}).get("items")
+
+
+def test_down_keeps_a_bound_claim_unless_told_otherwise(owner, guest):
+    annotations = {"volume.kubernetes.io/selected-node": "staging-worker"}
+    for name, options in (("kept", []), ("pruned", ["--prune-data"])):
+        claim = plain("PersistentVolumeClaim", name, annotations=annotations) | {"spec": CLAIM}
+        declare(guest, objects(claim))
+        guest.up()
+        owner.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", f"pvc/{name}")
+        assert ("holds a volume" in guest.run("down", *options).stderr) == (name == "kept")
+    owner.kubectl("wait", "--for=delete", "pvc/pruned")
+    assert "deletionTimestamp" not in owner.get("pvc/kept")["metadata"]

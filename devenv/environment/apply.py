@@ -18,7 +18,6 @@ from devenv.kube.apply import apply
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.managed_fields import managers_of
 from devenv.kube.objects import Obj, dig, is_terminating, labels_of
-from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS
 from devenv.kube.retrying import patiently
 from devenv.kube.stages import defined_kinds, stage
@@ -82,6 +81,7 @@ class Applier:
     async def apply(self, objects: list[Obj]) -> None:
         """Custom resources go last, once their CRDs can serve them."""
         install, own_crds = self._install, defined_kinds(objects)
+        install.environment.remember_secrets(objects)
         served: list[Obj] = []
         of_own_crds: list[Obj] = []
         of_later_crds: list[Obj] = []
@@ -187,8 +187,9 @@ class Applier:
                 await self._replace(entry, claim, obj, live)
                 return
             cure = "Delete the object, and `devenv up` will create it anew."
-            message = Redactor([obj]).text(error.message)  # servers and webhooks quote values
-            raise Failure(f"{entry}: {message}", cure if live and is_immutable else "") from error
+            raise Failure(
+                f"{entry}: {error.message}", cure if live and is_immutable else ""
+            ) from error
         install.ledger.confirm(entry, claim, stored, digest(obj))
         self.written.append(obj)
         self.changed |= _version(stored) != _version(live)

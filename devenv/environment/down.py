@@ -5,10 +5,10 @@ import shutil
 import anyio
 
 from devenv.environment import built_images
-from devenv.environment.state import State
+from devenv.environment.state import State, locked
 from devenv.errors import Breakage
 from devenv.events import Emit, Notice, Working, ignore
-from devenv.host import frozen, locks
+from devenv.host import frozen
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.providers.base import CLUSTER
@@ -19,7 +19,7 @@ STOP_SECONDS = 2
 
 
 async def down(workspace: Workspace, emit: Emit, *, prune_data: bool = False) -> None:
-    async with locks.hold(workspace.folder, lambda: emit(waiting_for_lock())):
+    async with locked(workspace, emit):
         await remove(workspace, emit, prune_data=prune_data)
 
 

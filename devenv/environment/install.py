@@ -1,6 +1,5 @@
 """One component from start to finish, and all of them in order."""
 
-import shutil
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection
@@ -75,6 +74,7 @@ async def install_all(
         in_order.pop()
     await each(partial(_check_again, environment), in_order[:-1])
     _check_processes(environment)
+    await environment.redact([result.error for result in ordered if result.error])
     return ordered
 
 
@@ -207,7 +207,8 @@ async def _check_again(environment: LiveEnvironment, component: Component) -> No
 def _check_processes(environment: LiveEnvironment) -> None:
     for name, result in environment.results.items():
         daemon = environment.workspace.process(name)
-        if result.lets_dependents_start and daemon.folder.exists() and not daemon.is_running():
+        is_there = daemon.is_running() or daemon.is_substituted()
+        if result.lets_dependents_start and daemon.folder.exists() and not is_there:
             _fail(environment, result, Failure(daemon.exit_report()))
 
 
@@ -223,8 +224,7 @@ async def _stop_departed(environment: LiveEnvironment) -> None:
     planned = {component.name for component in environment.plan.components if component.process}
     for name in [n for n, record in records.items() if record.kind == "process"]:
         if name not in planned:
-            await process.stop_process(workspace, name)
-            shutil.rmtree(workspace.process(name).folder, ignore_errors=True)
+            await process.remove(workspace, name)
             del records[name]
 
 

@@ -1,6 +1,6 @@
 """What a command works on: a live environment, and the install of one of its components."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,10 +8,12 @@ from pathlib import Path
 
 import anyio
 
+from devenv.environment import secrets
 from devenv.environment.ledger import Ledger
 from devenv.environment.ready.crds import CrdReadiness
 from devenv.environment.report import ComponentResult
 from devenv.environment.state import Record, State
+from devenv.errors import DevenvError
 from devenv.events import Emit, Notice, Working
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
@@ -47,11 +49,28 @@ class LiveEnvironment:
     pruning: anyio.Lock = field(default_factory=anyio.Lock)
     client: Client = field(init=False)  # once the API answers
 
+    def __post_init__(self) -> None:
+        """Every event, note and error passes the redactor on its way out."""
+        self.redactor, emit = secrets.remembered(self.workspace), self.emit
+        self.emit = lambda event: emit(self.redactor.event(event))
+        written = (source for each in self.plan.components for source in each.manifests or [])
+        self.remember_secrets(source for source in written if isinstance(source, dict))
+
+    def remember_secrets(self, objects: Iterable[Obj]) -> None:
+        secrets.remember(self.workspace, self.redactor, objects)
+
+    async def redact(self, errors: list[DevenvError]) -> None:
+        """They may quote a Secret that anyone has made."""
+        if errors and self.api_answers.is_set():
+            await secrets.learn(self.workspace, self.redactor)
+        for error in errors:
+            self.redactor.error(error)
+
     def save(self) -> None:
         self.state.save(self.workspace)
 
     def note(self, result: ComponentResult, message: str) -> None:
-        result.notes.append(message)
+        result.notes.append(self.redactor.text(message))
         self.emit(Notice(result.name, message))
 
     @property

@@ -58,12 +58,17 @@ async def parse(
     )
     for warning in warnings:
         note(f"{warning}; the last one is used")
-    if texts and not objects:  # more likely a generator that failed than a wish to prune it all
-        raise BadInput(
-            f"there is no object in {', '.join(text.origin for text in texts)}.",
-            "Restore the content, or remove the component.",
-        )
+    if texts and not objects:
+        raise no_object([text.origin for text in texts])
     return [obj for obj in objects if not is_excluded(component, obj)]
+
+
+def no_object(origins: Sequence[str]) -> BadInput:
+    """More likely a generator that failed than a wish to prune it all."""
+    return BadInput(
+        f"there is no object in {', '.join(origins)}.",
+        "Restore the content, or remove the component.",
+    )
 
 
 async def objects_of(

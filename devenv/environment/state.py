@@ -1,16 +1,25 @@
 """What an environment remembers between commands."""
 
 import json
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from devenv.environment.ledger import HELM, RELEASE, Claim, Entry, Ledger
 from devenv.errors import Breakage
+from devenv.events import Emit, Notice
+from devenv.host import locks
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 
 VERSION = 2
 COPIES = ("state.json", "state.spare.json")  # the second is for when the first is damaged
+
+
+def locked(workspace: Workspace, emit: Emit) -> AbstractAsyncContextManager[None]:
+    """Against other commands that change the environment."""
+    notice = Notice("cluster", "waiting for another devenv command on this environment")
+    return locks.hold(workspace.folder, lambda: emit(notice))
 
 
 @dataclass

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from anyio.abc import TaskStatus
 
 from devenv.concurrency import task_group
-from devenv.environment import down, locating, tools
+from devenv.environment import down, locating, secrets, tools
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
-from devenv.environment.state import State
-from devenv.errors import BadInput, Breakage
+from devenv.environment.state import State, locked
+from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Finished, Notice
-from devenv.host import frozen, limits, locks, ports
+from devenv.host import frozen, limits, ports
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
@@ -55,7 +55,7 @@ async def claimed(
     file, declared_name = blueprint.file, str(blueprint.body["name"])
     while True:
         workspace = locating.workspace_for(file, declared_name, name)
-        async with locks.hold(workspace.folder, lambda: emit(down.waiting_for_lock())):
+        async with locked(workspace, emit):
             state = State.load(workspace)
             if not locating.is_open_to(state, file):
                 continue  # another checkout took the name while this one waited
@@ -91,7 +91,9 @@ async def running(
                 tasks.start_soon(tools.link, environment)
                 tasks.start_soon(_start_cluster, environment, connection)
                 results = await _converge(environment, blueprint)
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, DevenvError):
+                secrets.remembered(workspace).error(error)
             await down.remove_if_hollow(workspace)
             raise
         environment.save()

@@ -33,18 +33,17 @@ async def apply(
         await _unite(client, obj, manager, {manager})
     try:
         stored = await client.apply(obj, manager)
+        if not (live and _has_lost_empties(without(obj, "metadata", "status"), stored)):
+            return stored
     except ApiError as error:
-        is_unmergeable = error.status == 500 and "typed" in error.message
-        if "not declared in schema" in error.message:
-            raise
-        if live is None and is_unmergeable:
-            return await _write(client, "POST", obj, obj, manager)
-        if live and (is_unmergeable or error.status == 422):
+        if error.status == 500 and "typed" in error.message and "not declared" not in error.message:
+            if live is None:
+                return await _write(client, "POST", obj, obj, manager)
             return await _patch(client, obj, manager, predecessors)
-        raise
-    if live and _has_lost_empties(without(obj, "metadata", "status"), stored):
-        return await _patch(client, obj, manager, ())
-    return stored
+        if not (live and error.status == 422):
+            raise
+    await _patch(client, obj, manager, ())
+    return await client.apply(obj, manager)  # a patch gains only the fields that it changes
 
 
 async def withdraw(client: Client, live: Obj, manager: str) -> None:

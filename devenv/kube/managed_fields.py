@@ -27,16 +27,18 @@ def managers_of(obj: Obj) -> set[str]:
 
 def fields_of(obj: Obj, is_meant: Callable[[str], object]) -> Obj:
     """The fields of some managers, as one FieldsV1 tree."""
-    return united(
+    return _united(
         entry.get("fieldsV1", {}) for entry in entries_of(obj) if is_meant(entry.get("manager", ""))
     )
 
 
-def united(trees: Iterable[Obj]) -> Obj:
+def _united(trees: Iterable[Obj]) -> Obj:
     union: Obj = {}
     for tree in trees:
         for key, branch in tree.items():
-            union[key] = united([union[key], branch]) if key in union else branch
+            known = union.setdefault(key, branch)
+            if known is not branch and (known or branch):  # `.` is a field that has fields too
+                union[key] = _united([known or {".": {}}, branch or {".": {}}])
     return union
 
 

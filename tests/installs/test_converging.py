@@ -1,5 +1,7 @@
 """A second `up`: what it leaves alone, restores and prunes, and whose objects it refuses."""
 
+import json
+
 import pytest
 
 from tests.installs import samples
@@ -184,3 +186,72 @@ def test_an_aggregated_role_is_left_to_its_controller(site):
     )
     site.wait_for(role, lambda live: live.get("rules"))
     site.install(role, state="unchanged")
+
+
+def test_what_a_controller_sets_is_no_drift_and_what_a_person_sets_is(charts, site):
+    plain, charted = (site.object("Secret", name, stringData={"ca": "none"}) for name in "pc")
+    charts.write(templates=[charted])
+    components = [{"name": "plain", "manifests": [plain]}, charts.component()]
+    charts.up(*components)
+
+    for manager, state, ca in (
+        ("injector", "unchanged", "eA=="),
+        ("kubectl-edit", "ready", "bm9uZQ=="),
+    ):
+        patch = json.dumps({"data": {"ca": "eA==" if manager == "injector" else "eQ=="}})
+        for name in "pc":
+            site.tool(
+                "kubectl",
+                "patch",
+                "secret",
+                name,
+                "-n",
+                site.name,
+                f"--field-manager={manager}",
+                "-p",
+                patch,
+            )
+        assert [result.state for result in charts.up(*components).values()] == [state, state]
+        assert [site.get(secret)["data"]["ca"] for secret in (plain, charted)] == [ca, ca]
+
+
+def test_what_would_take_a_claim_or_a_kept_object_along_stays(site):
+    stays, owner, marked = (site.object("ConfigMap", name) for name in ("stays", "owner", "marked"))
+    home = samples.namespace(f"{site.name}-home")
+    lodger = site.object("ConfigMap", "lodger", metadata={"namespace": f"{site.name}-home"})
+    site.install(stays, owner, marked, home, lodger)
+    site.patch(marked, {"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}})
+    between = site.create(site.object("Secret", "between", metadata=owned_by(site.get(owner))))
+    claim = site.object("PersistentVolumeClaim", "data", metadata=owned_by(between))
+    site.create(claim | {"spec": samples.CLAIM})
+    site.create(samples.mounting(site, "data"))
+    site.wait_for(claim, samples.is_bound)
+
+    notes = "\n".join(site.install(stays, lodger, state="unchanged").notes)
+    assert f"kept ConfigMap {site.name}/owner, which holds PersistentVolumeClaim" in notes
+    assert all(map(site.exists, (owner, marked, home)))
+
+    site.install(stays, lodger, prune_data=True)
+    assert [site.exists(obj) for obj in (owner, marked, home)] == [False, True, True]
+
+
+def owned_by(owner):
+    reference = {
+        key: (owner | owner["metadata"])[key] for key in ("apiVersion", "kind", "name", "uid")
+    }
+    return {"ownerReferences": [reference]}
+
+
+def test_a_failed_component_that_leaves_the_file_leaves_the_status(site):
+    site.install(site.crd(), site.object("ConfigMap", "BAD_NAME"), state="failed")
+    site.create(site.custom())
+    site.up()
+    assert site.exists(site.custom())
+    assert site.project.json("status")["components"] == []
+
+
+def test_an_object_is_pruned_after_its_version_is_no_longer_served(site):
+    old = site.custom() | {"apiVersion": f"{site.name}.example.io/v0"}
+    site.install(site.crd(versions=("v0", "v1")), old)
+    site.install(site.crd())
+    assert not site.exists(site.custom())

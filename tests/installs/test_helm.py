@@ -1,4 +1,5 @@
 import json
+import re
 
 import anyio
 import yaml
@@ -6,12 +7,10 @@ import yaml
 from devenv.concurrency import background
 from devenv.kube.client import connect
 from devenv.kube.objects import holds, name_of
-from devenv.kube.resources import Resource
-from devenv.kube.watch import Mirror, wait_until
+from devenv.kube.resources import JOBS
+from devenv.kube.watch import Mirror, wait_gone, wait_until
 from tests.installs import samples, servers
 from tests.installs.charts import SETTINGS, Charts, hook
-
-JOBS = Resource("batch/v1", "Job", "jobs", True)
 
 
 def test_values_crds_and_a_second_up(charts, site):
@@ -232,16 +231,7 @@ def test_a_chart_may_render_nothing(charts, site):
     charts.install("unchanged")
 
 
-def test_blocks_end_as_they_do_with_plain_helm(charts, site):
-    template = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {}\ndata:\n  text: {}\n    {}\n"
-    blocks = {"random": ("|", "{{ randAlpha 9 }}"), "stripped": ("|-", "a"), "last": ("|", "a")}
-    charts.write(templates=[template.format(name, *block) for name, block in blocks.items()])
-    charts.install()
-    texts = [site.get(site.object("ConfigMap", name))["data"]["text"] for name in blocks]
-    assert (texts[0][9:], *texts[1:]) == ("\n", "a", "a\n")
-
-
-def test_so_does_one_in_a_secret(charts, site):
+def test_a_block_that_ends_a_secret_keeps_its_newline(charts, site):
     secret = (
         "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\nstringData:\n  key: | # pem\n    a\n"
     )
@@ -281,3 +271,79 @@ def test_an_error_does_not_quote_a_login(charts):
         ):
             told = str(charts.install("failed", **source).error)
             assert "404" in told and servers.PASSWORD not in told
+
+
+def test_drift_and_an_expired_job_cause_no_upgrade(charts, site):
+    secret = site.object("Secret", "login", stringData={"password": "{{ randAlpha 9 }}"})
+    job, config = samples.job(site, "once"), site.object("ConfigMap", "config", data={"a": "1"})
+    job["spec"]["ttlSecondsAfterFinished"] = 0
+    charts.write(templates=[secret, job, config])
+    charts.install()
+    password = site.get(secret)["data"]
+    site.call(lambda client: wait_gone(client, JOBS, "once", site.name))
+    charts.install("unchanged")
+    site.delete(secret)
+    site.patch(config, {"data": {"a": "2"}})
+
+    charts.install()
+
+    assert (site.get(secret)["data"], site.get(config)["data"]) == (password, {"a": "1"})
+    assert len(json.loads(site.tool("helm", "history", "app", "-n", site.name, "-ojson"))) == 1
+    assert charts.up(charts.component("renamed", release="app"))["renamed"].error is None
+    assert site.get(secret)["data"] == password
+
+
+def test_a_vendored_dependency_is_used_if_it_fits_and_one_that_is_off_is_not_fetched(charts, site):
+    def depend(version, address):
+        repository = {"repository": f"http://{address}", "version": version}
+        off = {"name": "off", "condition": "off.enabled", "repository": "http://127.0.0.1:1"}
+        dependencies = [{"name": "far", **repository}, off | {"version": "1.0.0"}]
+        charts.write(dependencies=dependencies, values={"off": {"enabled": False}})
+
+    old = charts.pack("far", templates=[SETTINGS], values={"is": "old"})
+    new = charts.pack("far", templates=[SETTINGS], values={"is": "new"}, version="2.0.0")
+    entries = {"far": [{"name": "far", "version": "2.0.0", "urls": ["far.tgz"]}]}
+    index = yaml.dump({"apiVersion": "v1", "entries": entries}).encode()
+    depend("^1.0.0", "127.0.0.1:1")
+    (folder := site.project.folder / "chart/charts").mkdir()
+    (folder / "far-1.0.0.tgz").write_bytes(old)
+    charts.install()
+    assert charts.values_of("far") == {"is": "old"}
+
+    with servers.serving({"/index.yaml": index, "/far.tgz": new}) as address:
+        depend("^2.0.0", address)
+        charts.install()
+    assert charts.values_of("far") == {"is": "new"}
+    assert [file.name for file in folder.iterdir()] == ["far-1.0.0.tgz"]
+
+
+def test_objects_of_a_kind_that_is_not_served_can_be_excluded(charts, site):
+    foreign = site.object("ServiceMonitor", "metrics", "monitoring.example.io/v1")
+    charts.write(templates=[SETTINGS, foreign])
+    plain = {"name": "plain", "manifests": [foreign, site.object("Secret", "s")], "needs": []}
+    results = charts.up(charts.component(), plain)
+    assert all("no matches for kind" in str(result.error) for result in results.values())
+
+    exclude = {"exclude": [{"kind": "ServiceMonitor"}]}
+    results = charts.up(charts.component(fields=exclude, values={"a": 1}), plain | exclude)
+    assert [result.error for result in results.values()] == [None, None]
+    assert charts.values_of("chart") == {"a": 1}
+
+
+def test_kustomize_is_given_its_flags_or_the_error_names_them(charts, site):
+    charts.write("overlay/charts/tiny", templates=[SETTINGS], values={"a": 1})
+    site.write("shared.env", "a=1")
+    generated = [{"name": "shared", "envs": ["../shared.env"]}]
+    kustomization = {"helmCharts": [{"name": "tiny"}], "configMapGenerator": generated}
+    site.write("overlay/kustomization.yaml", kustomization)
+    component = {
+        "name": "app",
+        "manifests": "overlay",
+        "namespace": site.name,
+        "kustomizeFlags": [],
+    }
+    while error := charts.up(component)["app"].error:
+        flag = re.search(r"add (\S+) to the component's `kustomizeFlags`", error.cure)[1]
+        assert flag not in component["kustomizeFlags"]
+        component["kustomizeFlags"].append(flag)
+    assert len(component["kustomizeFlags"]) == 2 and charts.values_of("tiny") == {"a": 1}

@@ -74,3 +74,22 @@ def test_an_adopted_release_stays_when_it_leaves_the_file(charts, site):
     charts.install()
     charts.up()
     assert site.exists(settings)
+
+
+def test_a_field_that_only_the_old_home_set_goes(charts, site):
+    for home in ("plain", "one", "two", "plain"):
+        moving = site.object("ConfigMap", "moving", data={"all": "1", home: "1"})
+        held = {
+            n: [site.object("ConfigMap", n), *[moving] * (n == home)]
+            for n in ("plain", "one", "two")
+        }
+        for name in ("one", "two"):
+            charts.write(name, templates=held[name])
+        results = charts.up(
+            {"name": "plain", "manifests": held["plain"]},
+            *(charts.component(name, chart=name) for name in ("one", "two")),
+        )
+        assert [result.error for result in results.values()] == [None] * 3
+        live = site.get(moving)
+        assert live["data"] == moving["data"]
+        assert ("annotations" in live["metadata"]) == (home != "plain")

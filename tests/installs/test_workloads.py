@@ -1,8 +1,10 @@
 import pytest
 
 from devenv.environment.ready import rollout
-from devenv.kube.resources import NODES
+from devenv.kube.resources import EVENTS, JOBS, NODES
+from devenv.kube.watch import wait_gone
 from tests.installs import samples
+from tests.installs.charts import hook
 
 
 def test_dependents_start_only_when_every_kind_of_workload_is_ready(site):
@@ -84,3 +86,71 @@ def test_a_rollout_is_judged_by_its_current_status(spec, status, shortfall):
     workload = {"kind": "StatefulSet", "metadata": {"generation": 2}}
     workload |= {"spec": {"replicas": 2} | spec, "status": READY | status}
     assert rollout.shortfall(workload) == shortfall
+
+
+def expiring(job):
+    return job | {"spec": job["spec"] | {"ttlSecondsAfterFinished": 0}}
+
+
+def test_a_job_that_has_expired_does_not_run_again(site):
+    job = expiring(samples.job(site, "migrate"))
+    site.install(job)
+    site.call(lambda client: wait_gone(client, JOBS, "migrate", site.name))
+
+    site.install(job, state="unchanged")
+    site.install(job, site.object("ConfigMap", "more"))
+
+    events = site.call(
+        lambda client: client.items(EVENTS, site.name, fields="reason=SuccessfulCreate")
+    )
+    assert len(events) == 1
+
+
+def test_a_job_that_failed_and_expired_has_not_completed(charts, site):
+    slow = samples.job(site, "slow")
+    slow["spec"]["completions"] = 3
+    charts.write(templates=[expiring(samples.job(site, "migrate", 3)), hook(slow, "post-install")])
+    assert "migrate failed: BackoffLimitExceeded" in str(charts.install("failed").error)
+    assert "migrate failed" in str(charts.install("failed").error)
+
+
+def test_a_paused_deployment_is_not_waited_for(site):
+    app = samples.workload(site, "Deployment", "app")
+    app["spec"]["paused"] = True
+    assert site.install(app).notes == [
+        f"Deployment {site.name}/app is paused, so it is not waited for"
+    ]
+
+
+def test_each_workload_that_cannot_start_is_named(site):
+    container = samples.CONTAINERS[0]
+    needy = [container | {"envFrom": [{"secretRef": {"name": "absent"}}]}]
+    pod = {"containers": samples.CONTAINERS, "nodeSelector": {"no": "such-node"}}
+    error = site.install(
+        samples.workload(site, "Deployment", "bad", containers=[container | {"image": "a:<b>"}]),
+        samples.workload(site, "Deployment", "needy", containers=needy),
+        site.object("Pod", "bare", spec=pod),
+        state="failed",
+    ).error
+    assert all(text in str(error) for text in ("InvalidImageName", "/needy", "/bare is Pending"))
+
+
+def test_up_fails_if_what_was_ready_has_broken_by_its_end(site):
+    site.write("operator.sh", "echo up; until [ -e stop ]; do sleep 0.05; done; echo fatal; exit 1")
+    app = samples.workload(site, "Deployment", "app")
+    wreck = (
+        f"touch stop; kubectl -n {site.name} delete deployment app;"
+        ' until [ -e "${DEVENV_PROCESS%/*}/operator/exit" ]; do sleep 0.05; done;'
+        " echo up; exec sleep 600"
+    )
+    site.write("wreck.sh", wreck)
+    results = site.up(
+        {"name": "app", "manifests": [app]},
+        *(
+            {"name": name, "process": {"command": ["sh", f"{name}.sh"], "ready": {"log": "up"}}}
+            for name in ("operator", "wreck")
+        ),
+    )
+    site.up()
+    assert [result.state for result in results.values()] == ["failed", "failed", "ready"]
+    assert "fatal" in str(results["operator"].error) and "deleted" in str(results["app"].error)

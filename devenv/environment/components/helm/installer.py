@@ -19,7 +19,6 @@ from devenv.host.digests import digest
 from devenv.host.folders import write_private
 from devenv.kube.apply import merge
 from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of, to_json
-from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS, NAMESPACES
 from devenv.spec.documents import read_file
 from devenv.spec.manifests import objects_in
@@ -174,6 +173,7 @@ class _Installer:
         wanted = [obj for obj in rendered if not sources.is_excluded(install.component, obj)]
         wanted = await without_needless(install, wanted, release.namespace)
         self._rendered = self._rewriter.rewrite(wanted)
+        install.environment.remember_secrets(rendered)
 
         due = [obj for obj in self._rendered if _is_written_now(obj)]
         live = await inventory.look_up(install.client, map(Entry.of, due))
@@ -239,9 +239,10 @@ class _Installer:
         await release.refresh()
         entered = await release.enter() if await release.is_known() else []
         self._rendered += await release.objects()
+        self._install.environment.remember_secrets(self._rendered)
         if failure:
             kind = Timeout if TIMED_OUT.search(failure.message) else Failure
-            raise kind(Redactor(self._rendered).text(failure.message), failure.cure)
+            raise kind(failure.message, failure.cure)
         for entry, claim, live in entered:
             install.ledger.confirm(entry, claim, live)
         return [claim for _, claim, _ in entered]

@@ -71,7 +71,11 @@ class Release:
 
     async def objects_in(self, document: str) -> list[Obj]:
         if document not in self._parsed:
-            self._parsed[document] = objects_in(document.encode(), f"what {self} renders")
+            origin = f"what {self} renders"
+            objects = objects_in(f"{document}\n".encode(), origin)
+            if any(HOOK in annotations_of(obj) for obj in objects):  # Helm adds no newline to these
+                objects = objects_in(document.encode(), origin)
+            self._parsed[document] = objects
         try:
             return [
                 await inventory.placed(self.client, obj, self.namespace)
