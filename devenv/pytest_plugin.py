@@ -4,7 +4,8 @@ pytest loads this wherever devenv is installed, so the rest of devenv is importe
 """
 
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from os.path import relpath
@@ -18,6 +19,15 @@ if TYPE_CHECKING:
     from devenv.spec.scenario import Scenario
 
 __tracebackhide__ = True
+LIVE = pytest.StashKey[dict[str, "Environment"]]()  # by fixture
+SIGNS = (  # of a scenario
+    rb"apiVersion\W+devenv",
+    rb"apiVersion\W+\w+/v1\b",
+    rb"kind\W+Scenario\b",
+    rb"\b(steps|reproduced)\W?:",
+    rb"(?m)^name:",
+    rb"\bexpect\W?:",
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -54,10 +64,10 @@ def devenv_definition() -> "Definition":
 
 @pytest.fixture(scope="session")
 def devenv_shared(
-    pytestconfig: pytest.Config, devenv_definition: "Definition"
+    request: pytest.FixtureRequest, devenv_definition: "Definition"
 ) -> Iterator["Environment"]:
     """One environment for the whole run, or under xdist for each worker."""
-    yield from _environment(pytestconfig, devenv_definition)
+    yield from _environment(request, devenv_definition)
 
 
 @pytest.fixture
@@ -66,15 +76,54 @@ def devenv_pristine(
 ) -> Iterator["Environment"]:
     """A new environment for this test alone. `@pytest.mark.devenv(...)` adjusts it."""
     marker = request.node.get_closest_marker("devenv") or pytest.mark.devenv.mark
-    yield from _environment(request.config, devenv_definition, *marker.args, **marker.kwargs)
+    yield from _environment(request, devenv_definition, *marker.args, **marker.kwargs)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """While its fixtures' environments are still up, save the evidence of a test that failed."""
+    report = yield
+    if report.failed and report.when != "teardown":
+        for name, environment in item.config.stash.get(LIVE, {}).items():
+            if name in getattr(item, "fixturenames", ()):
+                report.sections += _save_evidence(item, name, environment)
+    return report
+
+
+def _save_evidence(
+    item: pytest.Item, fixture: str, environment: "Environment"
+) -> Iterator[tuple[str, str]]:
+    from devenv.errors import DevenvError
+    from devenv.scenario.evidence import UNASKED_FOLDER
+
+    parent = _path(item.config, "artifacts") or item.config.invocation_params.dir / UNASKED_FOLDER
+    name = re.sub(r"[^\w.-]+", ".", item.nodeid).strip(".")
+    if len(name) > 200 or "[" in item.nodeid:  # parameters may differ in their signs alone
+        name = f"{name[:200]}.{zlib.crc32(item.nodeid.encode(errors='replace')):08x}"
+    has_both = {"devenv_shared", "devenv_pristine"} <= set(getattr(item, "fixturenames", ()))
+    folder = parent / name / (fixture if has_both else "")
+    try:
+        last_lines = environment.save_evidence(folder)
+    except (DevenvError, OSError) as error:
+        yield "devenv", f"The evidence could not be saved: {error}"
+    else:
+        yield from ((f"devenv: last lines of {who}", said) for who, said in last_lines.items())
+        yield "devenv", f"Evidence: {folder}"
 
 
 def _environment(
-    config: pytest.Config, usual: "Definition", /, definition: "Definition" = None, **marked: Any
+    request: pytest.FixtureRequest,
+    usual: "Definition",
+    /,
+    definition: "Definition" = None,
+    **marked: Any,
 ) -> Iterator["Environment"]:
     """A test's own definition wins over the command line. Its options lose, as a variant's do."""
     from devenv import api
 
+    config = request.config
     if definition is None:
         definition = _path(config, "file") or usual
     with _without_traceback():
@@ -82,7 +131,10 @@ def _environment(
         options = {"allow_existing": config.getoption("devenv_allow_existing")} | marked | given
         options["variables"] = {**marked.get("variables", {}), **given.get("variables", {})}
         with api.temporary(definition, **options) as environment:
+            live = config.stash.setdefault(LIVE, {})
+            live[str(request.fixturename)] = environment
             yield environment
+            del live[str(request.fixturename)]
 
 
 @contextmanager
@@ -115,7 +167,7 @@ def _path(config: pytest.Config, option: str) -> Path | None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> "ScenarioFile | None":
-    if file_path.suffix not in (".yaml", ".yml"):
+    if file_path.suffix.lower() not in (".yaml", ".yml"):
         return None
     shown = relpath(file_path, parent.config.rootpath)
     is_wanted = parent.session.isinitpath(file_path) or any(
@@ -131,8 +183,10 @@ def _is_scenario(file: Path) -> bool:
         content = file.read_bytes()
     except OSError:
         return False
-    # Others' files are none of our business, whatever their kind. UTF-16 has zeros between letters.
-    if not re.search(rb"apiVersion\W+devenv", content.replace(b"\0", b"")):
+    # Others' files are none of our business, but one slip must not hide a file that is ours.
+    text = content.replace(b"\0", b"")  # UTF-16 has zeros between letters
+    found = [bool(re.search(sign, text, re.IGNORECASE)) for sign in SIGNS]
+    if not (found[0] or sum(found) >= 3):
         return False
     from devenv.spec.formats import format_of
 

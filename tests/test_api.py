@@ -10,7 +10,7 @@ import pytest
 
 from devenv import api
 from devenv.api import aio
-from devenv.spec.scenario import ACTIONS, GOES_WITH
+from devenv.spec.steps import STEPS
 from tests.project import ROOT
 
 MANUAL = (ROOT / "docs/python.md").read_text()
@@ -59,9 +59,8 @@ def env(shared_project):
 
 def test_every_step_and_option_of_a_file_is_there_in_both_faces():
     for face in (api.Environment, aio.Environment):
-        options = {name: inspect.signature(getattr(face, name)).parameters for name in ACTIONS}
-        for option, actions in GOES_WITH.items():
-            assert {action for action in ACTIONS if option in options[action]} == actions
+        for action, step in STEPS.items():
+            assert inspect.signature(getattr(face, action)).parameters.keys() > {*step.model_fields}
     public = [name for name in vars(aio.Environment) if not name.startswith("_")]
     assert [name for name in public if not hasattr(api.Environment, name)] == []
 

@@ -1,26 +1,32 @@
 """The asynchronous API, for asyncio. `devenv.api` has the same names, blocking."""
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
+
+import anyio
 
 from devenv.api import arguments
 from devenv.api.arguments import Definition, Options, StrPath
-from devenv.api.environment import Environment
+from devenv.api.environment import AsyncEnvironment
 from devenv.environment import down as removing
-from devenv.environment import locating
+from devenv.environment import locating, secrets
 from devenv.environment import up as starting
-from devenv.errors import BadInput
+from devenv.environment.live import LiveEnvironment
+from devenv.environment.report import Report
+from devenv.errors import BadInput, DevenvError
 from devenv.events import Emit, ignore
 from devenv.providers.registry import capabilities_of
-from devenv.scenario import catalog, janitor, runner
+from devenv.scenario import catalog, janitor, runner, session
 from devenv.scenario.results import Result
-from devenv.scenario.venue import temporary_venue
+from devenv.scenario.temporary import temporary_cluster
 from devenv.spec.blueprint import check_overrides_apply
 
 __all__ = ["Environment", "down", "run_scenarios", "temporary", "up"]
 __tracebackhide__ = True
+Environment = AsyncEnvironment
 
 
 @asynccontextmanager
@@ -30,7 +36,7 @@ async def temporary(
     allow_existing: bool = False,
     on_event: Emit = ignore,
     **options: Unpack[Options],
-) -> AsyncIterator[Environment]:
+) -> AsyncIterator[AsyncEnvironment]:
     """A pristine environment that ends with the block, or with the process if that is killed."""
     blueprint = arguments.blueprint(definition, options)
     preview = blueprint.preview()
@@ -42,8 +48,12 @@ async def temporary(
         )
     with janitor.on_duty():
         await janitor.sweep(on_event)
-        async with temporary_venue(on_event) as venue, venue.running(blueprint, on_event) as live:
-            yield await Environment._of(*live)
+        async with (
+            temporary_cluster(on_event) as cluster,
+            cluster.running(blueprint, on_event) as live,
+            _lent(*live) as environment,
+        ):
+            yield environment
 
 
 @asynccontextmanager
@@ -55,15 +65,49 @@ async def up(
     prune_data: bool = False,
     on_event: Emit = ignore,
     **options: Unpack[Options],
-) -> AsyncIterator[Environment]:
+) -> AsyncIterator[AsyncEnvironment]:
     """As `devenv up`. The environment keeps running after the block, until `down`."""
     blueprint = arguments.blueprint(arguments.environment_file(file), options)
     permissions = starting.Permissions(recreate, prune_data)
     async with (
         starting.claimed(blueprint, name, on_event) as (workspace, state),
         starting.running(workspace, state, blueprint, on_event, permissions) as live,
+        _lent(*live) as environment,
     ):
-        yield await Environment._of(*live)
+        yield environment
+
+
+@asynccontextmanager
+async def _lent(live: LiveEnvironment, report: Report) -> AsyncIterator[AsyncEnvironment]:
+    """The session has a task of its own: an asynchronous fixture enters and leaves in two."""
+    redactor = secrets.remembered(live.workspace)
+    try:
+        report.raise_first_error()
+    except DevenvError as error:
+        raise (await secrets.learn(live.workspace, redactor)).error(error) from None
+    opened: asyncio.Future[session.Session] = asyncio.get_running_loop().create_future()
+
+    async def hold() -> None:
+        async with session.opened(live, redactor) as held:
+            opened.set_result(held)
+            await anyio.sleep_forever()
+
+    def check() -> None:
+        if holding.done():
+            holding.result()
+
+    holding = asyncio.create_task(hold())
+    try:
+        either: list[asyncio.Future[Any]] = [opened, holding]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        check()
+        environment = AsyncEnvironment(opened.result(), check)
+        yield environment
+        await environment._close()
+    finally:
+        holding.cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.gather(holding, return_exceptions=True)
 
 
 async def down(

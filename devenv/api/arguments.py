@@ -12,7 +12,7 @@ from devenv.spec import documents
 from devenv.spec.blueprint import Blueprint, Overrides
 from devenv.spec.documents import Document
 from devenv.spec.problems import Problems, suggestion
-from devenv.spec.scenario import Step
+from devenv.spec.steps import Step, parse_step
 from devenv.spec.variables import Variables
 
 StrPath = str | os.PathLike[str]
@@ -64,10 +64,7 @@ def step(keys: Data, variables: Variables) -> Step:
     """The step that a scenario file in the working folder would get from these keys."""
     try:
         document = _document(keys)
-        problems = Problems(document, Path.cwd())
-        # A command reads variables from its environment, so it is not filled in.
-        filled = variables.fill(document.value | {"run": None}, (), problems.add)
-        return problems.validate(Step, filled | {"run": document.value.get("run")})
+        return parse_step(document.value, variables, Problems(document, Path.cwd()))
     except BadInput as error:
         raise BadInput(error.message.replace(f"{SOURCE}:1: ", ""), error.cure) from None
 

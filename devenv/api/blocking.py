@@ -6,12 +6,16 @@ So it also works where a loop is already running, as in a notebook.
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from devenv.api import aio
+from devenv.api.arguments import Data
 from devenv.errors import BadInput, DevenvError
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,6 +57,9 @@ def _block(
                 raise error.with_traceback(None) from None
             try:
                 yield environment
+            except BaseException:
+                environment._inner._has_failed = True
+                raise
             finally:
                 environment._portal = None
                 # The caller's exception stays in the caller's thread, with its own traceback.
@@ -82,6 +89,15 @@ class Environment:
     def __repr__(self) -> str:
         return repr(self._inner)
 
+    @property
+    def api_client(self) -> "ApiClient":
+        """For the `kubernetes` package: `CoreV1Api(env.api_client)`."""
+        return self._inner.api_client
+
+    def allow_exit(self, pattern: Data | str | None = None, /, **fields: Any) -> None:
+        """Let exits that match be symptoms, and not errors: `allow_exit("operator", code=2)`."""
+        self._inner.allow_exit(pattern, **fields)
+
     apply = _method(aio.Environment.apply)
     patch = _method(aio.Environment.patch)
     delete = _method(aio.Environment.delete)
@@ -91,6 +107,10 @@ class Environment:
     stop = _method(aio.Environment.stop)
     start = _method(aio.Environment.start)
     restart = _method(aio.Environment.restart)
+    simulate = _method(aio.Environment.simulate)
+    fault = _method(aio.Environment.fault)
+    heal = _method(aio.Environment.heal)
+    save_evidence = _method(aio.Environment.save_evidence)
     get = _method(aio.Environment.get)
     objects = _method(aio.Environment.objects)
 

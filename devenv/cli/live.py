@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from devenv.cli import output
-from devenv.cli.progress import SUBJECT_WIDTH, lasting_line
+from devenv.cli.progress import SUBJECT_WIDTH, Told, lasting_line
 from devenv.events import Downloading, Event, Finished, Working
 
 
@@ -34,8 +34,11 @@ class LiveRows:
         if isinstance(event, Working | Downloading):
             began, _ = self._rows.get(event.subject, (time.monotonic(), event))
             self._rows[event.subject] = (began, event)
-        elif isinstance(event, Finished):
+        elif isinstance(event, Finished | Told):
             self._rows.pop(event.subject, None)
+        if isinstance(event, Told):
+            self._hide()
+            event.print()
         if line := lasting_line(event):
             self._console.print(Text.from_ansi("".join(map(output.plain, line))), soft_wrap=True)
         if not self._rows:

@@ -1,14 +1,10 @@
-"""Progress: live rows on a terminal, and plain lines in a log."""
+"""Progress as lines, which is all that a log gets."""
 
-import os
-import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from devenv.cli import output
-from devenv.events import Downloading, Emit, Event, Finished, Notice, Working
+from devenv.events import Downloading, Event, Finished, Notice, Working
 
 SUBJECT_WIDTH = 14
 
@@ -22,17 +18,6 @@ class Told(Event):
     def print(self) -> None:
         for parts in self.lines:
             output.result(*parts)
-
-
-@contextmanager
-def showing_progress() -> Iterator[Emit]:
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
-        from devenv.cli.live import LiveRows
-
-        with LiveRows() as rows:
-            yield rows.show
-    else:
-        yield PlainLines().show
 
 
 def lasting_line(event: Event) -> list[str] | None:

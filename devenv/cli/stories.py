@@ -15,6 +15,9 @@ COLOURS = {
     "-": "red",
     "~": "cyan",
     "!": "yellow",
+    ">": "blue",
+    "*": "magenta",
+    "x": "red",
     "failed": "red",
     "refused": "yellow",
 }

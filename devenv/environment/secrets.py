@@ -25,9 +25,12 @@ ANSWER_SECONDS = 10
 
 
 def remembered(workspace: Workspace) -> Redactor:
-    redactor = Redactor()
-    redactor.add(_stored(workspace))
+    recall(workspace, redactor := Redactor())
     return redactor
+
+
+def recall(workspace: Workspace, redactor: Redactor) -> None:
+    redactor.add(_stored(workspace))
 
 
 def remember(workspace: Workspace, redactor: Redactor, objects: Iterable[Obj]) -> None:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import anyio
 
@@ -28,33 +28,45 @@ async def run(
     cwd: Path | None = None,
     pass_fds: Sequence[int] = (),
 ) -> Completed:
-    """Run with no input. Cancelling ends the command's whole process group."""
     # Files rather than pipes: a child that the command leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        try:
-            process = await anyio.open_process(
-                [str(word) for word in command],
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env=environ,
-                cwd=cwd,
-                pass_fds=pass_fds,
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise Breakage(f"cannot run {command[0]}: {error.strerror}") from error
-        try:
-            code = await process.wait()
-        finally:
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            with anyio.CancelScope(shield=True):
-                await process.aclose()
+        code = await run_into(stdout, stderr, command, environ=environ, cwd=cwd, pass_fds=pass_fds)
         stdout.seek(0)
         stderr.seek(0)
         return Completed(code, *(file.read().decode(errors="replace") for file in (stdout, stderr)))
+
+
+async def run_into(
+    stdout: IO[bytes],
+    stderr: IO[bytes],
+    command: Sequence[object],
+    *,
+    environ: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> int:
+    """Run with no input. Cancelling ends the command's whole process group."""
+    try:
+        process = await anyio.open_process(
+            [str(word) for word in command],
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            env=environ,
+            cwd=cwd,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise Breakage(f"cannot run {command[0]}: {error.strerror}") from error
+    try:
+        return await process.wait()
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        with anyio.CancelScope(shield=True):
+            await process.aclose()
 
 
 async def output(

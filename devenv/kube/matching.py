@@ -53,10 +53,12 @@ def _operation_holds(operator: str, operand: Any, value: Any) -> bool:
             return not matches(operand, value)
         case "$exactly":
             return _equal(operand, value) or (value is None and operand in ([], {}))
+        case "$set":  # devenv's own: see `scenario.matching`
+            return value is not None
         case "$regex":
             return isinstance(value, str) and re.search(operand, value) is not None
         case _:
-            is_number = type(value) in (int, float)
+            is_number = {type(value), type(operand)} <= {int, float}
             return is_number and bool(value >= operand if operator == "$gte" else value <= operand)
 
 

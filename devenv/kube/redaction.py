@@ -75,11 +75,18 @@ class Redactor:
         self._values |= new
 
     def text(self, text: str, mark: Callable[[str], str] = lambda found: HIDDEN) -> str:
-        parts, done = [], 0
-        for start, end in _joined(self._spans(text)):
-            parts += [text[done:start], mark(text[start:end])]
-            done = end
-        return "".join([*parts, text[done:]])
+        return _marked(text, _joined(self._spans(text)), mark)
+
+    def stream(self, chunks: Iterable[str]) -> Iterator[str]:
+        """For a text that is too long to hold."""
+        rest = ""
+        for chunk in chunks:
+            spans = _joined(self._spans(text := rest + chunk))
+            cut = max(0, len(text) - LONGEST_DUMP)
+            cut = next((start or end for start, end in spans if start < cut < end), cut)
+            yield _marked(text[:cut], [span for span in spans if span[1] <= cut])
+            rest = text[cut:]
+        yield self.text(rest)
 
     def value(self, value: Any, mark: Callable[[str], str] = lambda found: HIDDEN) -> Any:
         """Any JSON value, with every text in it redacted."""
@@ -112,6 +119,14 @@ class Redactor:
         for form in _forms(value):
             self._as_written.add(form)
             self._as_letters.add(_letters(form))
+
+
+def _marked(text: str, spans: list[Span], mark: Callable[[str], str] = lambda found: HIDDEN) -> str:
+    parts, done = [], 0
+    for start, end in spans:
+        parts += [text[done:start], mark(text[start:end])]
+        done = end
+    return "".join([*parts, text[done:]])
 
 
 def values_of(obj: Obj) -> Iterator[bytes]:

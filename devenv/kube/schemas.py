@@ -1,5 +1,6 @@
 """The OpenAPI schema of a kind, as its objects come back from the server."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from devenv.kube.client import Client
@@ -8,6 +9,7 @@ from devenv.kube.objects import Obj, dig
 from devenv.kube.resources import CRDS, Resource, api_path
 
 TEXT = {"type": "string"}
+QUANTITY = TEXT | {"format": "quantity"}
 OWNER = {
     "type": "object",
     "properties": dict.fromkeys(("apiVersion", "kind", "name", "uid"), TEXT)
@@ -27,12 +29,17 @@ METADATA = {
     },
 }
 # Their schemas do not say what is stored.
-STORED_AS: dict[str, Obj] = {"Quantity": TEXT, "RawExtension": {}}
+STORED_AS: dict[str, Obj] = {"Quantity": QUANTITY, "RawExtension": {}}
 
 
 class Schema(NamedTuple):
     root: Obj
     definitions: Obj
+
+    @property
+    def is_built_in(self) -> bool:
+        """A CRD's schema refers to nothing."""
+        return bool(self.definitions)
 
     def resolved(self, schema: Any) -> Obj:
         """Past references."""
@@ -47,20 +54,30 @@ class Schema(NamedTuple):
         return {}
 
 
-async def schema_of(client: Client, resource: Resource) -> Schema:
-    """Empty where the server publishes none."""
-    version = resource.api_version.rpartition("/")[2]
-    try:
-        # The OpenAPI document lags behind a CRD.
-        if crd := await client.get(CRDS, f"{resource.plural}.{resource.group}"):
-            served = next(each for each in crd["spec"]["versions"] if each["name"] == version)
-            return Schema(served["schema"]["openAPIV3Schema"], {})
-        document = await client.request("GET", f"/openapi/v3{api_path(resource.api_version)}")
-    except ApiError:
-        return Schema({}, {})
-    definitions = dig(document, "components", "schemas", default={})
-    identity = {"group": resource.group, "version": version, "kind": resource.kind}
-    named = (
-        s for s in definitions.values() if identity in s.get("x-kubernetes-group-version-kind", [])
-    )
-    return Schema(next(named, {}), definitions)
+class Schemas:
+    """An OpenAPI document is large, so each is read once."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._definitions: dict[str, Obj] = {}
+
+    async def of(self, resource: Resource) -> Schema:
+        """Empty where the server publishes none."""
+        client, api_version = self._client, resource.api_version
+        version = api_version.rpartition("/")[2]
+        with suppress(ApiError):
+            # The OpenAPI document lags behind a CRD.
+            if crd := await client.get(CRDS, f"{resource.plural}.{resource.group}"):
+                served = next(each for each in crd["spec"]["versions"] if each["name"] == version)
+                return Schema(served["schema"]["openAPIV3Schema"], {})
+        if api_version not in self._definitions:
+            try:
+                document = await client.request("GET", f"/openapi/v3{api_path(api_version)}")
+            except ApiError:
+                return Schema({}, {})
+            self._definitions[api_version] = dig(document, "components", "schemas", default={})
+        definitions = self._definitions[api_version]
+        identity = {"group": resource.group, "version": version, "kind": resource.kind}
+        kinds = "x-kubernetes-group-version-kind"
+        named = (each for each in definitions.values() if identity in each.get(kinds, []))
+        return Schema(next(named, {}), definitions)

@@ -61,7 +61,7 @@ class Mirror:
         self._labels = labels
         self._fields = ",".join(filter(None, [fields, name and f"metadata.name={name}"]))
         self._on_error = on_error
-        self._version = since
+        self.version = since
         self._batches = self._follow()
 
     async def __aenter__(self) -> Self:
@@ -80,15 +80,15 @@ class Mirror:
         failures = 0
         while True:
             try:
-                if not self._version:
-                    yield await self._list()
+                if not self.version:
+                    yield await self.relist()
                 async with aclosing(self._watch()) as changes:
                     async for change in changes:
                         failures = 0
                         yield [change]
             except (ApiError, Unreachable) as error:
                 if isinstance(error, ApiError) and not is_throttled(error):
-                    self._version = ""
+                    self.version = ""
                     if error.status == 410:
                         continue
                 if self._on_error:
@@ -98,8 +98,9 @@ class Mirror:
                 failures += 1
                 await anyio.sleep(min(0.05 * 2 ** min(failures, 10), 2))
 
-    async def _list(self) -> list[Change]:
-        items, self._version = await self._client.listing(
+    async def relist(self) -> list[Change]:
+        """For a caller that cannot spare the connection of a watch."""
+        items, self.version = await self._client.listing(
             self._resource, self._namespace, labels=self._labels, fields=self._fields
         )
         known, self.objects = self.objects, {key_of(obj): obj for obj in items}
@@ -109,7 +110,7 @@ class Mirror:
     async def _watch(self) -> AsyncGenerator[Change]:
         params = {
             "watch": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self.version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": WATCH_SECONDS,
             "labelSelector": self._labels,
@@ -124,7 +125,7 @@ class Mirror:
                 obj = event["object"]
                 if event["type"] == "ERROR":
                     raise ApiError(obj["code"], obj.get("reason", ""), obj.get("message", ""))
-                self._version = obj["metadata"]["resourceVersion"]
+                self.version = obj["metadata"]["resourceVersion"]
                 key = key_of(obj)
                 if event["type"] == "DELETED":
                     yield Change(self.objects.pop(key, obj), None)

@@ -1,6 +1,7 @@
-"""The `patch` and `delete` steps."""
+"""The `apply`, `patch` and `delete` steps."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -8,65 +9,115 @@ from typing import TypeVar
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment.install import apply_manifests
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.stand_in import refusals
-from devenv.errors import BadInput
+from devenv.errors import BadInput, Failure, Timeout
+from devenv.kube import crds
 from devenv.kube.client import Client, PatchType
+from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, dig, label_query, labels_of, name_of, namespace_of
+from devenv.kube.objects import (
+    Obj,
+    Ref,
+    dig,
+    label_query,
+    labels_of,
+    name_of,
+    namespace_of,
+    without,
+)
+from devenv.kube.resources import CRDS, NAMESPACES, Resource
 from devenv.kube.retrying import patiently
-from devenv.kube.watch import Mirror
+from devenv.kube.watch import Mirror, key_of
+from devenv.scenario import dropping
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.selecting import Selection
-from devenv.spec.scenario import Step
+from devenv.spec.steps import Apply, Delete, Patch
+from devenv.spec.variables import fill_images
 
 T = TypeVar("T")
 
 
-async def patch(environment: LiveEnvironment, step: Step, seconds: float) -> list[Obj]:
+SHOWN = 10
+
+
+async def apply(environment: LiveEnvironment, step: Apply, seconds: float) -> list[Obj]:
+    objects = await apply_manifests(environment, step.sources, step.folder, seconds)
+    # A file's status is mostly what an export left in it. One that is written in place is meant.
+    for obj in fill_images([s for s in step.sources if isinstance(s, dict)], environment.images):
+        if not dropping.is_empty(obj.get("status")) and obj["kind"] != CRDS.kind:
+            place = {"name": name_of(obj), "namespace": namespace_of(obj) or "default"}
+            status = {key: obj[key] for key in ("apiVersion", "kind", "status")}
+            await patch(environment, Patch(patch=status | {"metadata": place}), seconds)
+    return objects
+
+
+async def patch(environment: LiveEnvironment, step: Patch, seconds: float) -> list[Obj]:
     """With a name, labels are part of the patch. Without one, they select."""
-    assert step.patch
-    client = environment.client
-    selection = await Selection.of(client, step.patch)
+    client, written = environment.client, fill_images(step.patch, environment.images)
+    selection = await Selection.of(client, written)
     if selection.name:
         selection = replace(selection, labels={})
-    elif "labels" in step.patch.get("metadata", {}):
-        _check_labels_select(selection, step.patch)
-    body = {key: value for key, value in step.patch.items() if key not in ("apiVersion", "kind")}
+    elif "labels" in written.get("metadata", {}):
+        _check_labels_select(selection, written)
+    body = without(written, "apiVersion", "kind", "metadata")
+    selecting = ("name", "namespace") if selection.name else ("namespace", "labels")
+    if metadata := without(written.get("metadata", {}), *selecting):
+        body["metadata"] = metadata
 
-    async def send(target: Obj, patch_type: PatchType) -> Obj:
+    async def send(target: Obj, part: Obj, subresource: str, how: PatchType | None = None) -> Obj:
         try:
             return await client.patch(
                 selection.resource,
                 name_of(target),
-                body,
+                part,
                 namespace_of(target),
-                patch_type=patch_type,
-                subresource=step.subresource or "",
+                patch_type=how or ("merge" if step.type == "merge" else "strategic-merge"),
+                subresource=subresource,
             )
         except ApiError as error:
-            if error.status != 415 or step.type or patch_type == "merge":
+            if error.status != 415 or step.type or how:
                 raise
-            return await send(target, "merge")  # custom resources know no strategic merge
+            return await send(target, part, subresource, "merge")  # as custom resources need
 
-    first: PatchType = "merge" if step.type == "merge" else "strategic-merge"
-    targets = await _targets(environment, selection, step.patch)
-    return await _to_each(environment, lambda target: send(target, first), targets, seconds)
+    async def write(target: Obj) -> Obj:
+        """The server takes an object's status in one place, and the rest in another."""
+        stored = await send(target, body, step.subresource or "")
+        rest = without(body, "status")
+        if step.subresource == "status" and dropping.dropped(rest, target, stored):
+            unconditional = without(rest.get("metadata", {}), "resourceVersion")
+            stored = await send(target, rest | {"metadata": unconditional}, "")
+        elif not step.subresource and "status" in body:
+            try:
+                stored = await send(target, {"status": body["status"]}, "status")
+            except ApiError as error:
+                if error.status != 404:  # it has no such subresource
+                    raise
+        if lost := dropping.dropped(body, target, stored):
+            raise Failure(
+                f"{Ref.of(target)}: the server accepted the patch, but dropped {', '.join(lost)}",
+                "If that is what you expect, add `fails: dropped`.",
+            )
+        return stored
+
+    return await _to_each(
+        environment, write, await _targets(environment, selection, written), seconds
+    )
 
 
-async def delete(environment: LiveEnvironment, step: Step, seconds: float) -> list[Obj]:
-    assert step.delete
+async def delete(environment: LiveEnvironment, step: Delete, seconds: float) -> list[Obj]:
     client = environment.client
-    selection = await Selection.of(client, step.delete)
-    if labels_of(step.delete):
-        _check_labels_select(selection, step.delete)
-    targets = await _targets(environment, selection, step.delete)
+    selection = await Selection.of(client, step.selection)
+    if labels_of(step.selection):
+        _check_labels_select(selection, step.selection)
+    targets = await _targets(environment, selection, step.selection)
 
     async def send(target: Obj) -> bool:
         return await client.delete(selection.resource, name_of(target), namespace_of(target))
 
     await _to_each(environment, send, targets, seconds)
-    if step.wait is not False:
+    if step.wait:
         await _wait_gone(client, selection, targets, seconds)
     return targets
 
@@ -99,7 +150,6 @@ async def _targets(environment: LiveEnvironment, selection: Selection, written: 
         selection.namespace or ("default" if is_shared else ""),
         labels=label_query(selection.labels),
         fields=selection.name and f"metadata.name={selection.name}",
-        metadata_only=True,
     )
     if selection.name and len(found) > 1:
         found = [obj for obj in found if namespace_of(obj) == "default"]
@@ -113,19 +163,61 @@ async def _targets(environment: LiveEnvironment, selection: Selection, written: 
 async def _wait_gone(
     client: Client, selection: Selection, targets: list[Obj], seconds: float
 ) -> None:
-    left = {obj["metadata"]["uid"]: obj for obj in targets}
+    left = {key_of(obj): obj for obj in targets}
+    mirror = Mirror(client, selection.resource, selection.namespace, name=selection.name)
     with anyio.move_on_after(seconds):
-        async with Mirror(
-            client, selection.resource, selection.namespace, name=selection.name
-        ) as mirror:
-            async for _ in mirror:
-                present = {obj["metadata"]["uid"]: obj for obj in mirror.objects.values()}
-                if not (left := {uid: present[uid] for uid in left if uid in present}):
+        async with mirror:
+            changed = list(left)
+            async for changes in mirror:
+                for key in left.keys() & {*changed, *(key_of(change.latest) for change in changes)}:
+                    present = mirror.objects.get(key)
+                    if present and present["metadata"]["uid"] == left[key]["metadata"]["uid"]:
+                        left[key] = present
+                    else:
+                        del left[key]
+                if not left:
                     return
-    raise Unmet(
-        "\n".join(
-            f"{Ref.of(obj)} is still there after {seconds:g} s, held by the finalizers:"
-            f" {', '.join(dig(obj, 'metadata', 'finalizers', default=['none']))}"
-            for obj in list(left.values())[:10]
+                changed = []
+    lines = []
+    for obj in list(left.values())[:SHOWN]:
+        lines.append(f"{Ref.of(obj)} is still there after {seconds:g} s{_held(obj)}")
+        lines += [f"  {line}" for line in await _what_remains(client, obj)]
+    raise Timeout("\n".join(lines))
+
+
+def _held(obj: Obj) -> str:
+    finalizers = dig(obj, "metadata", "finalizers")
+    return f", held by the finalizers: {', '.join(finalizers)}" if finalizers else ""
+
+
+async def _what_remains(client: Client, obj: Obj) -> list[str]:
+    """Of the objects that have to go first: a namespace's, a CRD's, or its own dependents."""
+    uid, namespace, said = obj["metadata"]["uid"], namespace_of(obj), []
+    resources = await watchable_resources(client)
+    if obj["kind"] == NAMESPACES.kind:
+        namespace, resources = name_of(obj), [r for r in resources if r.namespaced]
+        conditions = dig(obj, "status", "conditions", default=[])
+        said = [
+            c["message"] for c in conditions if c["status"] == "True" and "Failure" in c["type"]
+        ]
+    elif obj["kind"] == CRDS.kind:
+        resources = crds.served_resources(obj)[:1]
+    elif "foregroundDeletion" not in dig(obj, "metadata", "finalizers", default=[]):
+        return []
+
+    async def read(resource: Resource) -> list[Obj]:
+        with suppress(ApiError):
+            return await client.items(resource, namespace, metadata_only=True)
+        return []
+
+    remaining = [
+        found
+        for listed in await each(
+            read, [r for r in resources if r.kind not in ("Event", "Endpoints")]
         )
-    )
+        for found in listed
+        if obj["kind"] in (NAMESPACES.kind, CRDS.kind)
+        or any(o["uid"] == uid for o in dig(found, "metadata", "ownerReferences", default=[]))
+    ]
+    remaining.sort(key=lambda found: not _held(found))
+    return said + [f"it waits for {Ref.of(found)}{_held(found)}" for found in remaining[:SHOWN]]

@@ -1,72 +1,82 @@
 """Noticing that the environment has broken, so that no verdict is drawn from a broken one."""
 
+import itertools
+from collections.abc import Collection
 from typing import NoReturn
 
 import anyio
 
-from devenv.environment.inventory import find
-from devenv.environment.ready import diagnosis, rollout
+from devenv.environment import activity
+from devenv.environment.live import LiveEnvironment
 from devenv.errors import Breakage, DevenvError
+from devenv.host import frozen
+from devenv.host.daemons import Daemon
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, is_terminating, name_of
-from devenv.kube.resources import PODS
-from devenv.scenario.session import Session
+from devenv.kube.matching import matches
+from devenv.kube.objects import Obj
+from devenv.scenario.symptoms import Death, Symptoms
 
 PAUSE_SECONDS = 0.1
+PAUSES_BETWEEN_SCANS = 20  # for suspended processes, which means reading of every process
 
 
 class ComponentDied(DevenvError):
     """Not a Failure, which would say that a step did not hold."""
 
 
-class Health:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._restarts: dict[str, int] = {}
+class HealthCheck:
+    def __init__(self, environment: LiveEnvironment, symptoms: Symptoms) -> None:
+        self.allowed_exits: list[Obj] = []  # patterns
+        self._environment = environment
+        self._symptoms = symptoms
 
-    async def begin(self) -> None:
-        self._restarts = {name_of(pod): diagnosis.restarts(pod) for pod in await self._pods()}
+    def is_allowed(self, death: Death) -> bool:
+        return any(matches(pattern, death.exit) for pattern in self.allowed_exits)
 
-    async def fail_on_exit(self) -> NoReturn:
-        """Raise as soon as a server or a process dies."""
-        while True:
-            self._check_daemons()
+    def forgive(self, component: str) -> None:
+        """Its exits so far."""
+        self._symptoms.poll()
+        deaths = self._symptoms.deaths
+        deaths[:] = [death for death in deaths if death.exit["component"] != component]
+
+    async def fail_on_trouble(self) -> NoReturn:
+        """Raise as soon as a server or a component dies, or a server is suspended."""
+        for turn in itertools.count(1):
+            self.check_daemons()
+            if turn % PAUSES_BETWEEN_SCANS == 0:
+                self._check_not_frozen(self._servers())
             await anyio.sleep(PAUSE_SECONDS)
+        raise AssertionError
 
-    async def check(self) -> None:
-        """Everything, once: before a verdict stands."""
-        self._check_daemons()
-        client = self._session.environment.client
+    async def check(self, *, is_final: bool = False) -> None:
+        """Everything, once. A step may suspend a process for a while, but not to the end."""
+        workspace = self._environment.workspace
+        self.check_daemons()
+        self._check_not_frozen([*self._servers(), *(workspace.daemons() if is_final else ())])
         try:
-            await client.read("GET", "/livez")
+            await self._environment.client.read("GET", "/livez")
         except ApiError as error:
             raise Breakage(f"the API server is not healthy:\n{error}") from None
-        for pod in await self._pods():
-            for container in diagnosis.containers_of(pod):
-                ended = container["state"].get("terminated", {}).get("exitCode")
-                if ended or diagnosis.restarts(pod) > self._restarts.get(name_of(pod), 0):
-                    lines = await diagnosis.last_lines(client, pod, container["name"])
-                    raise ComponentDied(f"the pod {name_of(pod)} crashed. Its last lines:\n{lines}")
+        await self._symptoms.refresh()
+        self.check_daemons()
 
-    def _check_daemons(self) -> None:
-        workspace = self._session.environment.workspace
-        for daemon in workspace.server_daemons():
+    def check_daemons(self) -> None:
+        for daemon in self._servers():
             if not daemon.is_running():
                 raise Breakage(daemon.exit_report())
-        for daemon in self._session.daemons():
-            if not daemon.is_running():
-                raise ComponentDied(daemon.exit_report())
+        self._symptoms.poll()
+        own = {each.name for each in self._environment.plan.components}
+        for death in self._symptoms.deaths:
+            # The pods that a step installs are the scenario's subject, and may well crash.
+            is_subject = "pod" in death.exit and death.exit["component"] not in own
+            if not (is_subject or self.is_allowed(death)):
+                raise ComponentDied(death.report)
 
-    async def _pods(self) -> list[Obj]:
-        """Those of the environment's own long-running workloads."""
-        environment = self._session.environment
-        if not environment.provider.capabilities.containers:
-            return []
-        pods = []
-        for component in environment.plan.components:
-            for tracked in environment.state.objects_of(component.name):
-                is_lasting = rollout.keeps_running(tracked.api_version, tracked.kind)
-                if is_lasting and (workload := await find(environment.client, tracked)):
-                    present = await environment.client.items(PODS, tracked.namespace)
-                    pods += [pod for pod in present if diagnosis.is_current_pod(pod, workload)]
-        return [pod for pod in pods if not is_terminating(pod)]
+    def _check_not_frozen(self, daemons: Collection[Daemon]) -> None:
+        for daemon in frozen.daemons_in(self._environment.workspace.folder) & set(daemons):
+            raise Breakage(f"{daemon.name} is suspended, as by SIGSTOP, and does nothing.")
+
+    def _servers(self) -> list[Daemon]:
+        workspace = self._environment.workspace
+        proxy = Daemon(activity.proxy_folder(workspace))
+        return [*workspace.server_daemons(), *([proxy] if proxy.log.exists() else [])]

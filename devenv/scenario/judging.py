@@ -1,146 +1,234 @@
 """From a scenario's steps to its verdict."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Literal
 
+import anyio
+
 from devenv.concurrency import background, task_group
-from devenv.errors import Failure
-from devenv.kube.difference import brief
-from devenv.kube.objects import Obj, dig, label_query, labels_of
+from devenv.errors import BadInput, DevenvError, Failure
+from devenv.kube.resources import CRDS
 from devenv.scenario import story
-from devenv.scenario.health import Health
-from devenv.scenario.recording import Recorder
 from devenv.scenario.results import Result, StepResult
 from devenv.scenario.selecting import Selection
-from devenv.scenario.session import Outcome, Session
-from devenv.spec.scenario import ScenarioFile, Step, Verdict
+from devenv.scenario.session import GLANCE_SECONDS, WITHIN_SECONDS, Outcome, Session
+from devenv.spec import steps
+from devenv.spec.scenario import Verdict
+from devenv.spec.steps import Step
 
 Side = Literal["reproduced", "fixed"]
+SIDES: tuple[Side, Side] = ("reproduced", "fixed")
+LAST_GLANCE_SECONDS = 5  # for which an absence that ends a scenario has to last
+COMMAND_PAUSE_SECONDS = 1
+
+
+@dataclass
+class _Look:
+    """One pass through a list, up to the first check that does not hold."""
+
+    played: list[StepResult] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+
+    @property
+    def holds(self) -> bool:
+        return all(each.outcome != "failed" for each in self.played)
 
 
 class Judge:
-    def __init__(
-        self, session: Session, recorder: Recorder, result: Result, on_step: Callable[[str], None]
-    ) -> None:
+    def __init__(self, session: Session, result: Result, on_step: Callable[[str], None]) -> None:
         self._session = session
-        self._recorder = recorder
+        self._recorder = session.recorder
         self._result = result
         self._on_step = on_step
-        self._told = 0
+        self._script = result.scenario.script(session.environment.plan.variables)
+        self._lists = {"reproduced": self._script.reproduced, "fixed": self._script.fixed}
+        self._told = (0, 0)
 
-    async def verdict(self, script: ScenarioFile) -> Verdict:
+    async def verdict(self) -> Verdict:
         """Raises if the environment breaks, or if a step cannot be judged."""
-        health = Health(self._session)
-        await health.begin()
-        await self._check_kinds([*(script.reproduced or []), *(script.fixed or [])])
-        async with background(health.fail_on_exit):
-            verdict = await self._play(script)
-        await health.check()
+        session = self._session
+        for step in self._script.all:
+            session.foresee(step)
+        try:
+            async with background(session.health.fail_on_trouble):
+                verdict = await self._play()
+                await session.faults.settled()
+            await session.health.check(is_final=True)
+        except DevenvError:
+            self._result.epilogue += self._news()
+            raise
+        unfired = await session.faults.unfired()
+        if unfired and not any(
+            s.outcome == "failed" for s in self._result.steps if s.section == "steps"
+        ):
+            raise DevenvError("\n".join(unfired), "If it need not fire, give it `optional: true`.")
+        self._result.notes += unfired
         return verdict
 
-    async def _check_kinds(self, checks: list[Step]) -> None:
-        """A list is left at its first unmet check, so a slip in a later one might never show."""
-        for pattern in filter(None, (step.expect for step in checks)):
-            if "." not in pattern["apiVersion"]:  # any other may yet be installed
-                await Selection.of(self._session.environment.client, pattern)
-
-    async def _play(self, script: ScenarioFile) -> Verdict:
-        for step in script.steps:
-            self._on_step(title(step))
-            played = await self._attempt(step, "steps")
-            played.story = await self._news()
+    async def _play(self) -> Verdict:
+        written, acted = self._script.steps, anyio.current_time()
+        ending = len(written)  # where the absences that end the scenario begin
+        while ending and not self._script.fixed and self._is_absence(written[ending - 1]):
+            ending -= 1
+        for index, step in enumerate(written):
+            self._on_step(step.title)
+            left = max(0, acted + LAST_GLANCE_SECONDS - anyio.current_time())
+            grace = left if index >= ending else GLANCE_SECONDS
+            played, _ = await self._attempt("steps", index, grace=grace)
+            if not isinstance(step, steps.Expect):
+                acted = anyio.current_time()
+            await self._recorder.catch_up()  # so that what it did is told with it
+            played.story = self._news()
             self._result.steps.append(played)
             if played.outcome == "failed":
-                self._result.reason = f"step {len(self._result.steps)} failed: {played.title}"
+                self._result.reason = f"step {index + 1} failed: {played.title}"
                 return "failed"
-        if script.reproduced is None or script.fixed is None:
+            self._session.health.check_daemons()
+        if not self._script.fixed:
             return "passed"
         self._on_step("seeking the verdict")
-        holding = await self._weigh({"reproduced": script.reproduced, "fixed": script.fixed})
-        self._result.epilogue = await self._news()
-        if len(holding) == 1:
+        self._session.is_concluding = True
+        looks = await self._weigh()
+        await self._recorder.catch_up()
+        self._result.steps += [played for side in SIDES for played in looks[side].played]
+        self._result.epilogue = self._news()
+        for side in SIDES:
+            await self._check_unreached(self._lists[side], len(looks[side].played))
+        if len(holding := [side for side in SIDES if looks[side].holds]) == 1:
             return holding[0]
         self._result.reason = "both lists hold" if holding else "neither list holds"
         return "failed"
 
-    async def _weigh(self, lists: dict[Side, list[Step]]) -> list[Side]:
-        """The lists that hold.
-
-        Both are awaited at once. When one holds, the other gets a last look, and if it holds too,
-        so does the first: it may have described only a passing state.
-        """
-        seen: dict[Side, list[StepResult]] = {}
-
-        async def look(side: Side, is_hurried: bool = False) -> bool:
-            played: list[StepResult] = []
-            for step in lists[side]:
-                played.append(await self._attempt(step, side, is_hurried))
-                if played[-1].outcome == "failed":
-                    break
-            seen[side] = played
-            return played[-1].outcome != "failed"
+    async def _weigh(self) -> dict[Side, _Look]:
+        """Both lists are awaited at once. One that has proof ends the other's wait."""
+        looks: dict[Side, _Look] = {}
+        order: list[Side] = []  # in which they came to hold
+        deadline = anyio.current_time() + WITHIN_SECONDS
+        judged = {side: anyio.Event() for side in SIDES}
 
         async def race(side: Side) -> None:
-            if await look(side):
+            looks[side] = await self._look(side)
+            if looks[side].holds and await self._has_proof(side, looks[side]):
                 tasks.cancel_scope.cancel()
-
-        def holding() -> list[Side]:
-            return [side for side in lists if side in seen and seen[side][-1].outcome != "failed"]
+            judged[side].set()
+            # A command cannot wait for what it looks for, so it is asked again.
+            while self._stops_at_command(side, looks[side]) and anyio.current_time() < deadline:
+                await judged[_other(side)].wait()
+                if not looks[_other(side)].holds:
+                    break
+                await anyio.sleep(COMMAND_PAUSE_SECONDS)
+                looks[side] = await self._look(side, within=0)
+            if looks[side].holds:
+                order.append(side)
+                self._on_step(f"it looks {side}; giving `{_other(side)}` its time to show")
 
         async with task_group() as tasks:
-            for side in lists:
+            for side in SIDES:
                 tasks.start_soon(race, side)
-        first = holding()
-        for side in lists.keys() - seen.keys():
-            if await look(side, is_hurried=True):
-                await look(first[0], is_hurried=True)
-        self._result.steps += [played for side in lists for played in seen[side]]
-        return holding()
+        for side in SIDES:
+            if side not in looks:
+                looks[side] = await self._look(side, within=0)
+                order += [side] * looks[side].holds
+        # The first to hold may have described only a state that has passed since.
+        if len(order) == 2:
+            looks[order[0]] = await self._look(order[0], within=0)
+        elif order:
+            await self._look_again(order[0], looks[order[0]])
+            if not looks[order[0]].holds:
+                looks[_other(order[0])] = await self._look(_other(order[0]), within=0)
+        return looks
+
+    async def _look(self, side: Side, within: float = WITHIN_SECONDS) -> _Look:
+        look = _Look()
+        for index in range(len(self._lists[side])):
+            played, outcome = await self._attempt(side, index, within=within, grace=0)
+            look.played.append(played)
+            look.outcomes.append(outcome)
+            if not look.holds:
+                break
+        return look
+
+    async def _look_again(self, side: Side, look: _Look) -> None:
+        """At what has merely stayed as it was, unless a later check tells how its kind went on."""
+        kinds = [getattr(step, "pattern", {}).get("kind") for step in self._lists[side]]
+        for index, outcome in enumerate(look.outcomes):
+            seen = outcome.expectation
+            if seen and kinds[index] not in kinds[index + 1 :] and not await seen.saw_reaction():
+                try:
+                    await self._session.expectation(seen.step.but(hold=None)).wait(0)
+                except Failure as failure:
+                    look.played[index].outcome, look.played[index].detail = "failed", str(failure)
+                    del look.played[index + 1 :]
+                    return
+
+    async def _has_proof(self, side: Side, look: _Look) -> bool:
+        """Whether the list rests on more than that nothing has happened yet."""
+        has_operator, proofs = self._session.has_operator, []
+        for seen in (outcome.expectation for outcome in look.outcomes):
+            if seen and seen.step.hold:
+                return True
+            is_settled = not has_operator and not (seen and seen.is_absence)
+            proofs.append(is_settled or bool(seen and await seen.saw_reaction()))
+        return all(proofs) if side == "fixed" else any(proofs)
+
+    def _stops_at_command(self, side: Side, look: _Look) -> bool:
+        return not look.holds and isinstance(self._lists[side][len(look.played) - 1], steps.Run)
+
+    def _is_absence(self, step: Step) -> bool:
+        return isinstance(step, steps.Expect) and self._session.expectation(step).is_absence
+
+    async def _check_unreached(self, checks: list[Step], reached: int) -> None:
+        """A list is left at its first unmet check, so a slip in a later one would never show."""
+        for index, step in enumerate(checks[reached:], reached):
+            written = getattr(step, step.subject_field())
+            if not (isinstance(written, dict) and "kind" in written):
+                continue
+            try:
+                if isinstance(step, steps.Expect):
+                    await self._session.expectation(step).check_spelling()
+                else:
+                    await Selection.of(self._session.environment.client, written)
+            except BadInput as error:
+                is_to_come = "no matches" in error.message and not error.cure
+                if not (is_to_come and any(map(_may_bring_kind, checks[:index]))):
+                    raise BadInput(f"{step.title}: {error.message}", error.cure) from None
 
     async def _attempt(
-        self, step: Step, section: Literal["steps"] | Side, is_hurried: bool = False
-    ) -> StepResult:
-        played = StepResult(title(step), section, "ok", self._recorder.seconds, 0)
+        self, section: Literal["steps"] | Side, index: int, **pace: float
+    ) -> tuple[StepResult, Outcome]:
+        step = self._result.scenario.step(section, index, self._session.environment.plan.variables)
+        played = StepResult(step.title, section, "ok", self._recorder.seconds, 0)
+        outcome = Outcome()
         try:
-            outcome = await self._session.perform(step, is_hurried=is_hurried)
+            await self._session.perform(step, outcome, **pace)
         except Failure as failure:
             played.outcome, played.detail = "failed", str(failure)
         else:
             played.outcome = "refused" if outcome.refusal else "ok"
-            played.detail = _detail(outcome)
-        played.seconds = self._recorder.seconds - played.began
-        return played
+            played.detail = await self._detail(outcome)
+        played.seconds, played.outputs = self._recorder.seconds - played.began, outcome.outputs
+        return played, outcome
 
-    async def _news(self) -> list[str]:
-        await self._recorder.catch_up()
-        moments, self._told = self._recorder.moments[self._told :], len(self._recorder.moments)
-        return story.tell(moments)
+    async def _detail(self, outcome: Outcome) -> str:
+        if outcome.installed:
+            return "\n".join([outcome.installed.state, *outcome.installed.notes])
+        if outcome.refusal or not outcome.outputs:
+            return outcome.refusal
+        await self._recorder.catch_up()  # with the Secrets that the command has made
+        return outcome.outputs[0].excerpt(self._recorder.redactor).strip()
 
-
-def title(step: Step) -> str:
-    if step.name:
-        return step.name
-    written = getattr(step, step.action)
-    if step.apply:
-        subject = ", ".join(s if isinstance(s, str) else _selection(s) for s in step.apply)
-    elif step.install:
-        subject = step.install.name
-    elif isinstance(written, dict):
-        body = {k: v for k, v in written.items() if k not in ("apiVersion", "kind", "metadata")}
-        shown = f" {brief(body, 70)}" if body and written["kind"] != "Secret" else ""
-        subject = f"{'' if step.count is None else f'{step.count} x '}{_selection(written)}{shown}"
-    else:
-        subject = written.strip().partition("\n")[0]
-    return f"{step.action} {subject}"
+    def _news(self) -> list[str]:
+        self._session.symptoms.poll()
+        moments, sightings = self._recorder.moments, self._recorder.sightings
+        told, self._told = self._told, (len(moments), len(sightings))
+        return story.tell(moments[told[0] :]) + story.tell_symptoms(sightings[told[1] :])
 
 
-def _selection(written: Obj) -> str:
-    labels = labels_of(written) if isinstance(labels_of(written), dict) else {}
-    which = dig(written, "metadata", "name", default=label_query(labels))
-    return f"{written.get('kind')} {which}".rstrip()
+def _other(side: Side) -> Side:
+    return "fixed" if side == "reproduced" else "reproduced"
 
 
-def _detail(outcome: Outcome) -> str:
-    if outcome.installed:
-        return "\n".join([outcome.installed.state, *outcome.installed.notes])
-    return outcome.refusal or outcome.stdout.strip()
+def _may_bring_kind(step: Step) -> bool:
+    """Whether a later check may well use a kind that is not served unless this one holds."""
+    return bool(step.install or step.apply) or getattr(step, "pattern", {}).get("kind") == CRDS.kind

@@ -1,103 +1,96 @@
-"""Finding what a pattern can never match: a field that its kind lacks, or a value of another type.
+"""Finding what a pattern can never match: a field that its kind lacks, or an impossible value.
 
 With `count: 0`, null or `$not`, either would make a check that cannot fail.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from devenv.errors import BadInput
-from devenv.kube.client import Client
-from devenv.kube.matching import is_operation
 from devenv.kube.objects import Obj, dig, without
-from devenv.kube.resources import SECRETS, Resource
-from devenv.kube.schemas import METADATA, Schema, schema_of
+from devenv.kube.schemas import METADATA, Schema
+from devenv.spec.patterns import ADVICE, ITEM, TYPES, Field, fields_of, is_to_be_captured
 from devenv.spec.problems import suggestion
 
-ITEM = "[]"  # in a path
-TYPES = {
-    dict: "object",
-    list: "array",
-    str: "string",
-    bool: "boolean",
-    int: "number",
-    float: "number",
-}
-OPERAND_TYPES = {"$regex": "string", "$gte": "number", "$lte": "number"}
-ADVICE = {
-    "object": "is a map; give keys and values",
-    "array": "is a list; put its items in [ ]",
-    "string": "is text; quote its value, or use $regex",
-    "boolean": "is true or false, without quotes",
-    "number": "is a number, without quotes",
-}
+# Their values are words of an API, which few schemas list.
+WORDS = ("type", "status", "reason", "phase", "kind")
+CONDITION_STATUSES = ("True", "False", "Unknown")
 
 
-class Field(NamedTuple):
-    path: tuple[str, ...]
-    type: str  # what the pattern takes it for; empty if anything
+def check_metadata(pattern: Obj) -> None:
+    """Raises BadInput. It is the same for every kind, so it needs no schema."""
+    for field in fields_of(pattern.get("metadata"), ("metadata",)):
+        _check(field, Schema({}, {}), pattern["kind"])
 
 
-async def check(client: Client, resource: Resource, pattern: Obj, seen: Iterable[Obj]) -> None:
-    """Raises BadInput. The schema is large, so it is read only for what no object bears out."""
-    if resource == SECRETS and "stringData" in pattern:
-        raise BadInput("the server never returns a Secret's stringData; expect `data`, in base64")
-    body = without(pattern, "apiVersion", "kind")
-    for field in _fields(body.pop("metadata", None), ("metadata",)):
-        _check(field, Schema({"properties": {"metadata": METADATA}}, {}), resource.kind)
-    doubtful = {field for field in _fields(body) if field.path}
-    for obj in seen:
-        doubtful = {field for field in doubtful if not _bears_out(obj, *field)}
-    if doubtful:
-        schema = await schema_of(client, resource)
-        for field in sorted(doubtful):
-            _check(field, schema, resource.kind)
+def check(pattern: Obj, schema: Schema, seen: Collection[Obj]) -> None:
+    """Raises BadInput. What an object bears out is right, whatever the schema says."""
+    check_metadata(pattern)
+    for field in fields_of(without(pattern, "apiVersion", "kind", "metadata")):
+        found = [value for obj in seen for value in _values_at(obj, field.path)]
+        if not field.path or is_to_be_captured(field.value):
+            continue
+        if not isinstance(field.value, str):
+            if not any(field.type in ("", TYPES.get(type(value))) for value in found):
+                _check(field, schema, pattern["kind"])
+        elif field.value not in found:
+            _check(field, schema, pattern["kind"])
+            if field.path[-1] in WORDS and field.path[0] in ("status", *WORDS):
+                _check_case(field, found, pattern["kind"])
 
 
-def _check(field: Field, schema: Schema, kind: str) -> None:
-    inner = schema.root
-    for depth, key in enumerate(field.path):
+def locate(path: tuple[str, ...], schema: Schema, kind: str) -> tuple[Obj, bool]:
+    """The schema of a field, and whether it is an entry of a map. Empty if nothing is known."""
+    inner, is_entry = schema.root, False
+    for depth, key in enumerate(path):
         fields = inner.get("properties")
-        if key == ITEM:
+        is_entry = False
+        if (depth, key) == (0, "metadata"):
+            inner = METADATA
+        elif key == ITEM:
             inner = dig(inner, "items", default={})
         elif fields and key in fields:
             inner = fields[key]
         elif fields and not inner.get("x-kubernetes-preserve-unknown-fields"):
-            dotted = _dotted(field.path[: depth + 1])
+            dotted = _dotted(path[: depth + 1])
             raise BadInput(f"{kind} has no field {dotted}; {suggestion(key, fields)}")
         else:
+            is_entry = "additionalProperties" in inner
             inner = dig(inner, "additionalProperties", default={})
         inner = schema.resolved(inner)
+    return inner, is_entry
+
+
+def _check(field: Field, schema: Schema, kind: str) -> None:
+    inner, _ = locate(field.path, schema, kind)
     actual = inner.get("type", "").replace("integer", "number")
-    if field.type and actual and field.type != actual:
+    if field.type and actual and field.type != actual and not is_to_be_captured(field.value):
         raise BadInput(f"{_dotted(field.path)} of a {kind} {ADVICE[actual]}")
+    is_condition = schema.is_built_in and field.path[-3:] == ("conditions", ITEM, "status")
+    allowed = inner.get("enum") or (CONDITION_STATUSES if is_condition else ())
+    if allowed and field.value not in (None, "", *allowed):
+        raise _never(field, kind, suggestion(str(field.value), map(str, allowed)))
+
+
+def _check_case(field: Field, found: list[Any], kind: str) -> None:
+    for value in found:
+        if str(value).lower() == field.value.lower():
+            raise _never(field, kind, f"did you mean {value!r}?")
+
+
+def _never(field: Field, kind: str, advice: str) -> BadInput:
+    return BadInput(f"{_dotted(field.path)} of a {kind} is never {field.value!r}; {advice}")
 
 
 def _dotted(path: tuple[str, ...]) -> str:
     return ".".join(key for key in path if key != ITEM)
 
 
-def _fields(pattern: Any, path: tuple[str, ...] = ()) -> Iterator[Field]:
-    if is_operation(pattern):
-        for operator, operand in pattern.items():
-            if operator in OPERAND_TYPES:
-                yield Field(path, OPERAND_TYPES[operator])
-            else:
-                yield from _fields(operand, path)
-        return
-    yield Field(path, "" if pattern in (None, []) else TYPES.get(type(pattern), ""))
-    if isinstance(pattern, list):
-        for item in pattern:
-            yield from _fields(item, (*path, ITEM))
-    elif isinstance(pattern, dict):
-        for key, inner in pattern.items():
-            yield from _fields(inner, (*path, key))
-
-
-def _bears_out(value: Any, path: tuple[str, ...], wanted: str) -> bool:
+def _values_at(value: Any, path: tuple[str, ...]) -> Iterator[Any]:
     if not path:
-        return wanted in ("", TYPES.get(type(value)))
-    key, rest = path[0], path[1:]
-    if key == ITEM:
-        return isinstance(value, list) and any(_bears_out(item, rest, wanted) for item in value)
-    return isinstance(value, dict) and key in value and _bears_out(value[key], rest, wanted)
+        yield value
+    elif path[0] == ITEM and isinstance(value, list):
+        for item in value:
+            yield from _values_at(item, path[1:])
+    elif isinstance(value, dict) and path[0] in value:
+        yield from _values_at(value[path[0]], path[1:])

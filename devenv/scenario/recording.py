@@ -1,20 +1,23 @@
-"""Recording, from watches, every change in the cluster while a scenario runs."""
+"""Recording, from watches, every change in the cluster while steps are performed."""
 
+import resource as limits
 import secrets
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 import anyio
-from anyio.abc import TaskGroup
+import psutil
+from anyio.abc import TaskGroup, TaskStatus
 
-from devenv.concurrency import background
+from devenv.concurrency import each
 from devenv.kube import crds, snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj, Ref
+from devenv.kube.objects import Obj, Ref, without
 from devenv.kube.redaction import Redactor
 from devenv.kube.resources import CRDS, Resource
 from devenv.kube.watch import Change, Mirror
@@ -27,24 +30,39 @@ UNTOLD = {
 }
 LULL_SECONDS = 0.02
 LONGEST_LULL_WAIT = 0.2
+ENOUGH_FILES = 10000
+SPARE_FILES = 100
 
 
 class Moment(NamedTuple):
     seconds: float
     ref: Ref
-    before: Obj | None
+    before: Obj | None  # as it is told: see `snapshot.quiet`
     after: Obj | None
+    change: Change  # as it was
+    revision: int
+
+
+class Sighting(NamedTuple):
+    """A request or an exit that belongs in the story."""
+
+    seconds: float
+    symptom: Obj
 
 
 class Recorder:
     def __init__(self, client: Client, tasks: TaskGroup, redactor: Redactor) -> None:
         self.moments: list[Moment] = []
+        self.sightings: list[Sighting] = []
+        self.redactor = redactor
         self._key = secrets.token_bytes()  # see `snapshot.quiet`
         self._client = client
         self._tasks = tasks
-        self._redactor = redactor
         self._followed: set[tuple[str, str]] = set()
+        self._unwatched: dict[Resource, Mirror] = {}
+        self._listing = anyio.Lock()
         self._began = time.monotonic()
+        self._action: tuple[int, Counter[Ref]] = (0, Counter())
 
     @property
     def seconds(self) -> float:
@@ -53,52 +71,106 @@ class Recorder:
     async def begin(self) -> None:
         """Returns once the present state of every kind is known."""
         resources = [r for r in await watchable_resources(self._client) if r.kind not in UNTOLD]
-        for listed in [self._start(resource, is_new=False) for resource in resources]:
-            await listed.wait()
+        resources.sort(key=lambda resource: resource != CRDS and "." in resource.group)
+        await each(lambda resource: self._tasks.start(self._follow, resource, False), resources)
         self._began = time.monotonic()
 
     async def catch_up(self) -> None:
-        """Let the watches deliver what a step has just done, so that it is told with that step.
+        """Let the watches deliver what has just been done."""
 
-        Only the story depends on this. No check does.
-        """
+        async def relist(resource: Resource) -> None:
+            with suppress(ApiError, Unreachable):
+                self._note(resource, mirror := self._unwatched[resource], await mirror.relist())
+
+        async with self._listing:
+            await each(relist, list(self._unwatched))
         with anyio.move_on_after(LONGEST_LULL_WAIT):
             known = -1
             while known != (known := len(self.moments)):
                 await anyio.sleep(LULL_SECONDS)
 
-    def _start(self, resource: Resource, is_new: bool) -> anyio.Event:
-        self._followed.add((resource.group, resource.kind))
-        self._tasks.start_soon(self._follow, resource, is_new, listed := anyio.Event())
-        return listed
+    def sight(self, symptom: Obj) -> None:
+        ago = max(0, time.time() - symptom["time"])
+        self.sightings.append(Sighting(max(0, self.seconds - ago), symptom))
 
-    async def _follow(self, resource: Resource, is_new: bool, listed: anyio.Event) -> None:
-        # A kind may be forbidden, or lose its CRD. A server that dies is for `Health` to report.
+    def note_action(self, revision: str, written: Iterable[Ref] = ()) -> None:
+        """Changes after this revision are reactions, but for one to each of `written`."""
+        self._action = int(revision), Counter(written)
+
+    def reactions(self, resource: Resource, present: list[Obj]) -> Iterator[Change]:
+        """Of a kind that is not recorded, all that is known is which of `present` are new."""
+        revision, own = self._action[0], self._action[1].copy()
+        if (resource.group, resource.kind) not in self._followed:
+            newer = [obj for obj in present if _revision(obj) > revision]
+            yield from (Change(None, obj) for obj in newer if Ref.of(obj) not in own)
+        for moment in self.of(resource):
+            if moment.revision > revision:
+                own.subtract([moment.ref] * (moment.ref in own))
+                if moment.ref not in own or (own[moment.ref] < 0 and moment.after):
+                    yield moment.change
+
+    def of(self, resource: Resource) -> Iterator[Moment]:
+        return (m for m in self.moments if m.ref[:2] == (resource.group, resource.kind))
+
+    async def has_seen(self, kind: str, name: str) -> bool:
+        await self.catch_up()
+        return any((moment.ref.kind, moment.ref.name) == (kind, name) for moment in self.moments)
+
+    async def _follow(
+        self,
+        resource: Resource,
+        is_new: bool,
+        *,
+        task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
+    ) -> None:
+        self._followed.add((resource.group, resource.kind))
+        # A kind may be forbidden, or lose its CRD. A server that dies is for the health check.
         with suppress(ApiError, Unreachable):
             async with Mirror(self._client, resource) as mirror:
+                try:
+                    async with self._listing if is_new else nullcontext():  # they come in bursts
+                        self._note(resource, mirror, await anext(mirror), is_news=is_new)
+                finally:
+                    task_status.started()
+                if not _can_open_more() and resource.kind != "Secret":
+                    self._unwatched[resource] = mirror  # it is listed at the end of each step
+                    return
                 async for changes in mirror:
-                    for change in changes:
-                        self._note(resource, change, is_news=is_new or listed.is_set())
-                    listed.set()
+                    self._note(resource, mirror, changes)
         self._followed.discard((resource.group, resource.kind))
-        listed.set()
 
-    def _note(self, resource: Resource, change: Change, is_news: bool) -> None:
-        self._redactor.learn(change.latest)
-        if not is_news:
-            return
-        if resource == CRDS and change.after and crds.is_established(change.after):
-            for served in crds.served_resources(change.after)[:1]:
-                if (served.group, served.kind) not in self._followed:
-                    self._start(served, is_new=True)
-        before, after = (obj and snapshot.quiet(obj, self._key) for obj in change)
-        if before != after:
-            self.moments.append(Moment(self.seconds, Ref.of(change.latest), before, after))
+    def _note(
+        self, resource: Resource, mirror: Mirror, changes: list[Change], is_news: bool = True
+    ) -> None:
+        for change in changes:
+            self.redactor.learn(change.latest)
+            if not is_news:
+                continue
+            if resource == CRDS and change.after and crds.is_established(change.after):
+                for served in crds.served_resources(change.after)[:1]:
+                    if (served.group, served.kind) not in self._followed:
+                        self._followed.add((served.group, served.kind))
+                        self._tasks.start_soon(self._follow, served, True)
+            before, after = (obj and snapshot.quiet(obj, self._key) for obj in change)
+            if before != after:
+                revision = _revision(
+                    change.after or {"metadata": {"resourceVersion": mirror.version}}
+                )
+                lean = Change(*(obj and _lean(obj) for obj in change))
+                ref = Ref.of(change.latest)
+                self.moments.append(Moment(self.seconds, ref, before, after, lean, revision))
 
 
-@asynccontextmanager
-async def recording(client: Client, redactor: Redactor) -> AsyncIterator[Recorder]:
-    async with background() as tasks:
-        recorder = Recorder(client, tasks, redactor)
-        await recorder.begin()
-        yield recorder
+def _revision(obj: Obj) -> int:
+    version = str(obj["metadata"].get("resourceVersion"))
+    return int(version) if version.isdigit() else 0  # an aggregated API has its own
+
+
+def _lean(obj: Obj) -> Obj:
+    return obj | {"metadata": without(obj["metadata"], "managedFields")}
+
+
+def _can_open_more() -> bool:
+    """Each watch holds a connection, and a hard limit on open files may be low."""
+    allowed, _ = limits.getrlimit(limits.RLIMIT_NOFILE)
+    return not 0 < allowed < ENOUGH_FILES or psutil.Process().num_fds() + SPARE_FILES < allowed

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from devenv.events import Event
+from devenv.kube.objects import without
+from devenv.scenario.shell import Output
 from devenv.spec.documents import shown
 from devenv.spec.scenario import Scenario, Verdict
 
 BISECT_SKIP = 125
-Change = Literal["added", "changed", "removed", "event"]
+Change = Literal["added", "changed", "removed", "event", "request", "fault", "exit"]
 
 
 @dataclass
@@ -21,11 +23,13 @@ class StepResult:
     seconds: float
     detail: str = ""  # its output, the refusal, or why it failed
     story: list[str] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list, repr=False)  # whole, and not redacted
+    saved: list[str] = field(default_factory=list)  # the files of the evidence that hold them
 
 
 class TimelineEntry(NamedTuple):
     seconds: float
-    lane: str  # the object that changed, or that an event is about
+    lane: str  # the object that changed or that an event is about, or a component
     change: Change
     details: list[str]
 
@@ -83,7 +87,7 @@ class Result:
             "kubernetesVersion": cluster.kubernetes_version,
             "helmVersion": cluster.helm_version,
             "repetition": self.repetition,
-            "steps": [vars(step) for step in self.steps],
+            "steps": [without(vars(step), "outputs") for step in self.steps],
             "notes": self.notes,
             "artifacts": self.artifacts and str(self.artifacts),
             "kept": self.kept,

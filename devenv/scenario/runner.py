@@ -10,23 +10,21 @@ from pathlib import Path
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment import secrets
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Downloaded, Downloading, Emit, Event, Notice, Working
 from devenv.host.pins import satisfies
+from devenv.host.workspace import Workspace
 from devenv.kube.redaction import Redactor
 from devenv.providers.base import Capabilities
 from devenv.providers.registry import capabilities_of
-from devenv.scenario import evidence, janitor
+from devenv.scenario import evidence, janitor, session
 from devenv.scenario.judging import Judge
-from devenv.scenario.recording import recording
 from devenv.scenario.results import Judged, Result
-from devenv.scenario.session import Session
-from devenv.scenario.venue import Venue, temporary_venue
+from devenv.scenario.temporary import TemporaryCluster, temporary_cluster
 from devenv.spec.blueprint import Blueprint
 from devenv.spec.scenario import Scenario
-
-UNASKED_ARTIFACTS = Path("devenv-artifacts")
-NEEDS_CONTAINERS = "it requires containers, and here pods are simulated; use --provider kind"
+from devenv.spec.steps import Control
 
 
 @dataclass(frozen=True)
@@ -53,8 +51,8 @@ async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list
     jobs = 1 if is_shared else settings.jobs or usual_jobs
     queue: deque[Result] = deque()
     for result in results:
-        if "containers" in result.scenario.header.requires and not _capabilities(result).containers:
-            result.verdict, result.reason = "skipped", NEEDS_CONTAINERS
+        if obstacle := result.scenario.obstacle(_capabilities(result)):
+            result.verdict, result.reason = "skipped", obstacle
             emit(Judged(result.label, result))
         else:
             queue.append(result)
@@ -76,18 +74,18 @@ class _Runner:
     async def work(self) -> None:
         while self.queue:
             played = [self.queue.popleft()]
-            async with temporary_venue(partial(_note_on, played)) as venue:
-                await self._play(played[0], venue, self._successor(played[0]) is not None)
-                while venue.can_restore and (successor := self._successor(played[-1])):
+            async with temporary_cluster(partial(_note_on, played)) as temporary:
+                await self._play(played[0], temporary, self._successor(played[0]) is not None)
+                while temporary.can_restore and (successor := self._successor(played[-1])):
                     self.queue.remove(successor)
                     self.emit(Working(successor.label, "restoring the cluster"))
-                    if unproved := await venue.restore():
+                    if unproved := await temporary.restore():
                         played[-1].notes.append(f"the cluster is replaced, because of: {unproved}")
                         self.queue.appendleft(successor)
                         break
                     self.emit(Judged(played[-1].label, played[-1]))
                     played.append(successor)
-                    await self._play(successor, venue, for_reuse=True)
+                    await self._play(successor, temporary, for_reuse=True)
             self.emit(Judged(played[-1].label, played[-1]))
 
     def _successor(self, result: Result) -> Result | None:
@@ -95,6 +93,8 @@ class _Runner:
         cluster, provider = result.scenario.preview.cluster, _capabilities(result)
         if provider.starts_fast or provider.shared or self.settings.keep:
             return None
+        if any(isinstance(s, Control) and s.node for s in result.scenario.preview_script.all):
+            return None  # it may leave that node stopped
         shape = cluster.model_dump(exclude={"helm_version"})
         return next(
             (
@@ -105,32 +105,45 @@ class _Runner:
             None,
         )
 
-    async def _play(self, result: Result, venue: Venue, for_reuse: bool) -> None:
+    async def _play(self, result: Result, temporary: TemporaryCluster, for_reuse: bool) -> None:
         began, redactor = time.monotonic(), Redactor()
-        emit = partial(_relay, self.emit, result.label)
+        emit = partial(_relay, self.emit, result.label, redactor)
         self.emit(Working(result.label, "starting"))
-        blueprint = result.scenario.blueprint(venue.workspace.name, venue.port)
+        blueprint = result.scenario.blueprint(temporary.workspace.name, temporary.port)
         try:
             if for_reuse or not self.turns.value:
-                await venue.prepare(blueprint, emit, for_reuse=for_reuse)
+                await temporary.prepare(blueprint, emit, for_reuse=for_reuse)
             began += await self._take_turn()
             try:
-                await _judge(result, venue, blueprint, redactor, emit)
+                await _judge(result, temporary, blueprint, redactor, emit)
             finally:
                 self.turns.release()
         except DevenvError as error:
             result.verdict, result.reason, result.error_code = "error", str(error), error.exit_code
         result.seconds = time.monotonic() - began
-        evidence.redact(result, redactor)
+        await self._conclude(result, temporary.workspace, redactor)
+        if self.settings.keep and temporary.workspace.kubeconfig.exists():
+            temporary.keep(blueprint)
+            result.kept = temporary.workspace.name
+
+    async def _conclude(self, result: Result, workspace: Workspace, redactor: Redactor) -> None:
+        secrets.recall(workspace, redactor)
+        gathered = None
         if self.settings.artifacts or not result.ok:
-            folder = (self.settings.artifacts or UNASKED_ARTIFACTS) / result.label.replace(" ", ".")
-            try:
-                await evidence.save(result, venue.workspace, redactor, folder)
-            except OSError as error:  # the verdicts are still worth having
-                result.notes.append(f"the evidence could not be saved: {error}")
-        if self.settings.keep and venue.workspace.kubeconfig.exists():
-            venue.keep(blueprint)
-            result.kept = venue.workspace.name
+            gathered = await evidence.gather(workspace, result.scenario.preview.cluster, redactor)
+        elif result.verdict == "error":  # then nothing may have been watching
+            await secrets.learn(workspace, redactor)
+        evidence.redact(result, redactor)
+        folder = self.settings.artifacts or evidence.UNASKED_FOLDER
+        try:
+            if gathered:
+                await evidence.save(
+                    result, gathered, redactor, folder / result.label.replace(" ", ".")
+                )
+        except OSError as error:  # the verdicts are still worth having
+            result.notes.append(f"the evidence could not be saved: {error}")
+        for step in result.steps:
+            step.outputs.clear()
 
     async def _take_turn(self) -> float:
         """Returns the time spent waiting, which is not the scenario's."""
@@ -140,9 +153,13 @@ class _Runner:
 
 
 async def _judge(
-    result: Result, venue: Venue, blueprint: Blueprint, redactor: Redactor, emit: Emit
+    result: Result,
+    temporary: TemporaryCluster,
+    blueprint: Blueprint,
+    redactor: Redactor,
+    emit: Emit,
 ) -> None:
-    async with venue.running(blueprint, emit) as (environment, report):
+    async with temporary.running(blueprint, emit) as (environment, report):
         report.raise_first_error()
         asked, found = blueprint.overrides.kubernetes_version, await environment.client.version()
         if asked and not satisfies(found, asked):
@@ -150,26 +167,21 @@ async def _judge(
                 f"--kubernetes-version {asked} was asked for, but the cluster runs {found}.",
                 "A node image, DEVENV_TOOLS or an existing cluster decides its own version.",
             )
-        script = result.scenario.script(environment.plan.variables)
-        async with recording(environment.client, redactor) as recorder:
-            judge = Judge(
-                Session(environment),
-                recorder,
-                result,
-                lambda title: emit(Working("", redactor.text(title))),
-            )
+        async with session.opened(environment, redactor) as playing:
+            judge = Judge(playing, result, lambda title: emit(Working("", title)))
             try:
-                result.verdict = await judge.verdict(script)
+                result.verdict = await judge.verdict()
             finally:
-                result.timeline = evidence.timeline(recorder.moments, redactor)
+                result.timeline = evidence.timeline(playing.recorder)
 
 
 def _capabilities(result: Result) -> Capabilities:
     return capabilities_of(result.scenario.preview.cluster.provider)
 
 
-def _relay(emit: Emit, label: str, event: Event) -> None:
+def _relay(emit: Emit, label: str, redactor: Redactor, event: Event) -> None:
     """Downloads keep their own rows. All else is the scenario's activity."""
+    event = redactor.event(event)
     if isinstance(event, Downloading | Downloaded):
         emit(event)
     elif isinstance(event, Notice):

@@ -1,143 +1,296 @@
 """Performing steps on a live environment: the one implementation behind YAML and Python."""
 
 import re
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
-import anyio
-
+from devenv.concurrency import background
+from devenv.environment import faults
 from devenv.environment.components.process import stop_process
-from devenv.environment.install import apply_manifests, install_component
+from devenv.environment.install import install_component
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals
-from devenv.errors import BadInput, Breakage, Failure
-from devenv.host import commands
-from devenv.host.daemons import Daemon
-from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj
-from devenv.scenario import editing
-from devenv.scenario.expecting import Unmet, expect
+from devenv.errors import BadInput, Failure, Timeout
+from devenv.host.stopping import stop
+from devenv.kube.errors import UnknownKind
+from devenv.kube.objects import Obj, Ref, name_of, namespace_of
+from devenv.kube.redaction import Redactor
+from devenv.kube.schemas import Schemas
+from devenv.scenario import editing, refusal
+from devenv.scenario.expecting import Expectation, OfObjects, OfSymptoms, Unmet
+from devenv.scenario.health import HealthCheck
+from devenv.scenario.matching import Matcher
+from devenv.scenario.pods import Pods
+from devenv.scenario.recording import Recorder
+from devenv.scenario.selecting import Selection
+from devenv.scenario.shell import Output, Shell
+from devenv.scenario.symptoms import Symptoms
+from devenv.spec import steps
 from devenv.spec.environment import Component
-from devenv.spec.problems import suggestion
-from devenv.spec.scenario import Step, shell_name
-from devenv.spec.variables import as_text, fill_images
+from devenv.spec.steps import Scope, Step
+from devenv.spec.variables import fill_images
 
 WITHIN_SECONDS = 30
-COMMAND_SECONDS = 300
+GLANCE_SECONDS = 0.5  # for which an absence that was there at once has to last
+LITERAL = re.compile(r"""--from-literal[= ]['"]?[\w.-]+=['"]?([^\s'"$]+)""")
 
 
 @dataclass
 class Outcome:
     """What a step that held has to show."""
 
-    objects: list[Obj] = field(default_factory=list)  # matched, patched or deleted
-    stdout: str = ""
+    objects: list[Obj] = field(default_factory=list, repr=False)  # matched, patched or deleted
     refusal: str = ""  # the one that `fails` or `mayFail` named
     installed: ComponentResult | None = None
+    captured: dict[str, Any] = field(default_factory=dict, repr=False)
+    outputs: list[Output] = field(default_factory=list, repr=False)  # of a command
+    expectation: Expectation | None = field(default=None, repr=False)
+
+    @property
+    def stdout(self) -> str:
+        return self.outputs[0].text() if self.outputs else ""
+
+
+@asynccontextmanager
+async def opened(environment: LiveEnvironment, redactor: Redactor) -> AsyncIterator["Session"]:
+    """The cluster and the components are watched, and faults last, for as long as the block."""
+    workspace = environment.workspace
+    with tempfile.TemporaryFile("a+b", dir=workspace.folder) as spool:
+        async with background() as tasks:
+            recorder = Recorder(environment.client, tasks, redactor)
+            await recorder.begin()
+            symptoms = Symptoms(workspace, spool, recorder.sight)
+            pods = Pods(environment, symptoms, tasks)
+            symptoms.refreshers.append(pods.refresh)
+            for component in environment.plan.components:
+                if component.process:
+                    symptoms.follow(component.name)
+                    symptoms.set_running(component.name, True)
+                else:
+                    await pods.add(component.name, is_new=False)
+            tasks.start_soon(symptoms.keep_up)
+            session = Session(environment, recorder, symptoms, pods)
+            recorder.note_action(await faults.revision(environment.client))
+            injecting = faults.injecting(workspace, kill=session._kill, start=session._start)
+            async with injecting as session.faults:
+                yield session
 
 
 class Session:
-    def __init__(self, environment: LiveEnvironment) -> None:
-        self.environment = environment
-        self._processes = {c.name: c for c in environment.plan.components if c.process}
-        self._resting = set[str]()  # those that a step has stopped, or has yet to start
+    faults: faults.Injector
 
-    def daemons(self) -> list[Daemon]:
-        """The processes that ought to be running now."""
-        names = self._processes.keys() - self._resting
-        return [self.environment.workspace.process(name) for name in names]
+    def __init__(
+        self, environment: LiveEnvironment, recorder: Recorder, symptoms: Symptoms, pods: Pods
+    ) -> None:
+        self.environment, self.recorder, self.symptoms = environment, recorder, symptoms
+        self.health = HealthCheck(environment, symptoms)
+        self.scope = Scope.of(environment.plan)
+        self.has_acted = False
+        self.is_concluding = False  # from then on, even a command only looks
+        self._pods = pods
+        self._shell = Shell(environment, recorder)
+        self._schemas = Schemas(environment.client)
+        self._is_simulating = bool(environment.plan.cluster.simulate)
+        self._beginnings: dict[str, int] = {}  # of named steps, among the symptoms
+        self._endings: dict[str, str] = {}  # and as revisions
 
-    async def perform(self, step: Step, *, is_hurried: bool = False) -> Outcome:
+    @property
+    def has_operator(self) -> bool:
+        """Whether more than Kubernetes itself may act, and so at a time of its own."""
+        has_containers = self.environment.provider.capabilities.containers
+        return bool(self.scope.processes) or has_containers or self._is_simulating
+
+    def foresee(self, step: Step) -> None:
+        """Hide the Secrets that it holds, and excuse the exits that it looks for."""
+        redactor = self.recorder.redactor
+        match step:
+            case steps.Expect(pattern={"kind": "Exit"}) if step.is_symptom:
+                self.health.allowed_exits.append(step.pattern)
+            case steps.Expect(pattern=written) | steps.Patch(patch=written):
+                redactor.learn(written)
+            case steps.Run(command=command) if "create secret" in command:
+                made = re.findall(r"create secret(?:\\\n|[^\n;|&])*", command)
+                redactor.add(each.encode() for each in LITERAL.findall(" ".join(made)))
+        for written in step.apply + ((step.install and step.install.manifests) or []):
+            if isinstance(written, dict):
+                redactor.learn(written)
+
+    async def perform(
+        self,
+        step: Step,
+        outcome: Outcome | None = None,
+        *,
+        within: float = WITHIN_SECONDS,
+        grace: float = GLANCE_SECONDS,
+    ) -> Outcome:
         """Raises Failure if the step does not hold, and other errors if it cannot be judged.
 
-        A hurried `expect` looks only once, unless it names its own `within`.
+        `outcome` is filled in either way. `within` and `grace` are defaults for an `expect`.
         """
-        excuse = step.fails or step.may_fail
+        outcome = outcome or Outcome()
+        self.check(step)
+        self.foresee(step)
+        if step.name:
+            self._beginnings[step.name] = self.symptoms.now()
         try:
-            outcome = await self._act(step, is_hurried)
-        except Unmet:
-            raise
-        except Failure as refusal:
-            if isinstance(refusal, UnknownKind) and "no match" not in (excuse or ""):
-                raise BadInput(refusal.message, refusal.cure) from None
-            refusal.cure = refusal.cure or refusals.cure(self.environment, refusal.message)
-            if not excuse:
-                raise
-            if _one_line(excuse) not in _one_line(refusal.message):  # our own advice is no refusal
-                raise Unmet(f"it was refused, but not with {excuse!r}:\n{refusal}") from None
-            telling = [line for line in refusal.message.splitlines() if excuse in line]
-            return Outcome(refusal="\n".join(telling) or refusal.message)
-        if step.fails:
-            raise Unmet(f"it succeeded, but should have been refused with {step.fails!r}")
+            if isinstance(step, steps.Expect):
+                outcome.expectation = expectation = self.expectation(step)
+                grace = min(grace, step.within or grace) * self.has_acted
+                await expectation.wait(step.within or within, grace)
+                outcome.objects, outcome.captured = expectation.objects, expectation.captured()
+            else:
+                await self._judge_action(step, outcome)
+        finally:
+            self.scope.add(step)
+        self.environment.plan.variables.values.update(outcome.captured)
+        if step.name and self.has_operator:
+            self._endings[step.name] = await faults.revision(self.environment.client)
         return outcome
 
-    async def _act(self, step: Step, is_hurried: bool) -> Outcome:
-        environment, seconds = self.environment, step.within or WITHIN_SECONDS
-        if step.expect:
-            within = step.within or (0 if is_hurried else WITHIN_SECONDS)
-            filled = step.but(expect=fill_images(step.expect, environment.images))
-            try:
-                return Outcome(await expect(environment.client, filled, within))
-            except ApiError as error:  # what cannot be read is not thereby absent
-                trouble = BadInput if error.status == 400 else Breakage
-                raise trouble(f"cannot read {step.expect['kind']} objects: {error}") from None
-        if step.patch:
-            filled = step.but(patch=fill_images(step.patch, environment.images))
-            return Outcome(await editing.patch(environment, filled, seconds))
-        if step.delete:
-            return Outcome(await editing.delete(environment, step, seconds))
-        if step.run:
-            return Outcome(stdout=await self._run(step))
-        if step.install:
-            return Outcome(installed=await self._install(step.install))
-        if step.apply:
-            await apply_manifests(environment, step.apply, step.folder, seconds)
-        if name := step.stop or step.restart:
-            self._resting.add(self._process(name).name)
-            await stop_process(environment.workspace, name)
-        if name := step.start or step.restart:
-            await self._install(self._process(name))
-        return Outcome()
-
-    async def _run(self, step: Step) -> str:
-        environment, seconds = self.environment, step.within or COMMAND_SECONDS
-        values = {shell_name(k): as_text(v) for k, v in environment.plan.variables.values.items()}
-        environ = fill_images(values, environment.images)
-        environ["DEVENV_SCRATCH"] = str(environment.workspace.scratch)
-        environment.workspace.scratch.mkdir(exist_ok=True)
-        with anyio.move_on_after(seconds) as deadline:
-            # With -e, a command that fails in the middle of a script is not passed over.
-            code, stdout, stderr = await commands.run(
-                ["/bin/sh", "-ec", step.run],
-                environ=environment.workspace.task_environ() | environ,
-                cwd=step.folder,
+    def expectation(self, step: steps.Expect) -> Expectation:
+        client = self.environment.client
+        step = step.but(pattern=fill_images(step.pattern, self.environment.images))
+        if step.is_symptom:
+            return OfSymptoms(
+                step, client, self.symptoms, self._beginnings.get(step.since or "", 0)
             )
-        if deadline.cancelled_caught:
-            raise Unmet(f"the command was still running after {seconds:g} s")
-        if code in (126, 127):  # the shell's "not executable" and "not found" are no refusals
-            raise BadInput(f"the command could not be run: {stderr.strip()}")
-        if code:
-            raise Failure(f"{stdout}{stderr}".strip() or f"the command exited with code {code}")
-        if step.stdout and not re.search(step.stdout, stdout, re.MULTILINE):
-            raise Unmet(f"its output does not match {step.stdout!r}:\n{stdout.strip() or '(none)'}")
-        return stdout
+        return OfObjects(step, client, self._schemas, self.recorder)
+
+    def check(self, step: Step) -> None:
+        """Raises BadInput for what it refers to or needs, if that is not there."""
+        for at, problem in step.problems(self.scope):
+            raise BadInput(f"{'.'.join(map(str, at))}: {problem}")
+        if obstacle := step.obstacle(self.scope, self.environment.provider.capabilities):
+            raise BadInput(f"this step cannot be performed: {obstacle}")
+
+    async def _judge_action(self, step: Step, outcome: Outcome) -> None:
+        fails, may_fail = (getattr(step, key, None) for key in ("fails", "may_fail"))
+        excuse = fails or may_fail
+        try:
+            await self._act(step, outcome)
+        except (Unmet, Timeout) as failure:
+            raise Unmet(failure.message, failure.cure) from None
+        except Failure as failure:
+            if isinstance(failure, UnknownKind) and "no match" not in (excuse or ""):
+                raise BadInput(failure.message, failure.cure) from None
+            failure.cure = failure.cure or refusals.cure(self.environment, failure.message)
+            if not excuse:
+                raise
+            # The message, and not the cure: our own advice is no refusal.
+            said = (w for each in outcome.outputs if each.size for w in each.windows())
+            texts = said if any(each.size for each in outcome.outputs) else [failure.message]
+            if not any(refusal.is_reason(excuse, text, _names(step)) for text in texts):
+                raise Unmet(f"it was refused, but not with {excuse!r}:\n{failure}") from None
+            telling = [line for line in failure.message.splitlines() if excuse in line]
+            outcome.refusal = "\n".join(telling) or failure.message
+        else:
+            if fails:
+                raise Unmet(f"it succeeded, but should have been refused with {fails!r}")
+        for name in step.captures:
+            outcome.captured[name] = outcome.stdout.removesuffix("\n")
+
+    async def _act(self, step: Step, outcome: Outcome) -> None:
+        environment = self.environment
+        seconds = getattr(step, "within", None) or WITHIN_SECONDS
+        revision, beginning = await faults.revision(environment.client), self.symptoms.now()
+        written: list[Ref] = []
+        is_new_action = not self.is_concluding
+        try:
+            match step:
+                case steps.Apply():
+                    sent = await editing.apply(environment, step, seconds)
+                    written = [Ref.of(obj) for obj in sent + [o for o in sent if o.get("status")]]
+                case steps.Patch():
+                    outcome.objects = await editing.patch(environment, step, seconds)
+                case steps.Delete():
+                    outcome.objects = await editing.delete(environment, step, seconds)
+                case steps.Run():
+                    await self._shell.run(step, outcome.outputs)
+                case steps.Install():
+                    outcome.installed = await self._install(step.component)
+                case steps.Control():
+                    await self._control(step)
+                case steps.Simulate():
+                    self._is_simulating = True
+                    await environment.provider.simulate(step.rules)
+                case steps.Fault():
+                    await self.faults.arm(step.fault, await self._as_of(step.fault.as_of))
+                case steps.Heal():
+                    await self.faults.heal(step.process)
+        finally:
+            if is_new_action:
+                self.has_acted, self.symptoms.last_action = True, beginning
+                self.recorder.note_action(revision, [*written, *map(Ref.of, outcome.objects)])
+        if is_new_action and isinstance(step, steps.Run | steps.Install):
+            # What those wrote is not known, so all that has changed by now may be their own.
+            self.recorder.note_action(await faults.revision(environment.client))
+
+    async def _control(self, step: steps.Control) -> None:
+        provider, name = self.environment.provider, step.target
+        await self.faults.settled()
+        if not isinstance(step, steps.Start):
+            if step.node:
+                await provider.stop_node(step.node)
+            else:
+                self.symptoms.set_running(name, False)
+                await stop_process(self.environment.workspace, name)
+        if not isinstance(step, steps.Stop):
+            if step.node:
+                await provider.start_node(step.node)
+            else:
+                await self.faults.starting(name, self._start)
+
+    async def _kill(self, name: str) -> None:
+        self.symptoms.set_running(name, False)
+        daemon = self.environment.workspace.process(name)
+        await stop(daemon.folder)
+        (daemon.folder / "exit").unlink(missing_ok=True)
+
+    async def _start(self, name: str) -> None:
+        await self._install(self.scope.components[name])
 
     async def _install(self, component: Component) -> ComponentResult:
+        name, symptoms = component.name, self.symptoms
         if component.process:
-            self._processes[component.name] = component
-            self._resting.add(component.name)
+            symptoms.follow(name)
+            symptoms.set_running(name, False)
         result = await install_component(self.environment, component)
+        daemon = self.environment.workspace.process(name)
+        if not component.process:
+            await self._pods.add(name, is_new=True)
+        elif not result.error or daemon.exit_code() is not None:
+            symptoms.set_running(name, True)
+            if result.error:  # it died on its way up: a symptom if one is sought, else a refusal
+                symptoms.poll()
+                if self.health.is_allowed(symptoms.deaths.pop()):
+                    return result
         if result.error:
             raise result.error
-        self._resting.discard(component.name)
         return result
 
-    def _process(self, name: str) -> Component:
-        if name not in self._processes:
-            known = suggestion(name, self._processes)
-            raise BadInput(f"no process component called {name!r} runs here; {known}")
-        return self._processes[name]
+    async def _as_of(self, moment: str | Obj | None) -> str:
+        """As a revision: the end of a step, or the last at which an object matched a pattern."""
+        if not isinstance(moment, dict):
+            return self._endings.get(moment or "", "")
+        client = self.environment.client
+        selection = await Selection.of(client, moment)
+        matcher = Matcher(moment, await self._schemas.of(selection.resource))
+        present = await client.listing(selection.resource, selection.namespace)
+        if any(map(matcher.matches, present.items)):
+            return present.resource_version
+        await self.recorder.catch_up()
+        for ended in reversed([*self.recorder.of(selection.resource)]):
+            if matcher.matches(ended.change.before):
+                return str(ended.revision - 1)
+        raise BadInput(f"asOf: no {selection} has matched that pattern since the first step began")
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
+def _names(step: Step) -> list[str]:
+    objects = [each for each in step.apply if isinstance(each, dict)]
+    objects += [getattr(step, key) for key in ("patch", "selection") if hasattr(step, key)]
+    names = [name for obj in objects for name in (name_of(obj), namespace_of(obj))]
+    return names + ([step.install.name] if step.install else [])

@@ -9,10 +9,12 @@ from devenv.environment.ready import crd_changes
 from devenv.kube.difference import field_changes
 from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, Ref, dig, is_terminating, taint_text
 from devenv.kube.resources import CRDS
-from devenv.scenario.recording import Moment
+from devenv.scenario import symptoms
+from devenv.scenario.recording import Moment, Sighting
 
 MAX_LINES = 14
 MAX_FIELDS = 6
+MAX_REQUESTS = 6
 ROUTINE_EVENTS = {
     *("Completed", "Created", "Killing", "LeaderElection", "Pulled", "Pulling", "RegisteredNode"),
     *("ScalingReplicaSet", "Scheduled", "Started", "SuccessfulCreate", "SuccessfulDelete"),
@@ -22,7 +24,7 @@ ROUTINE_EVENTS = {
 def tell(moments: Iterable[Moment]) -> list[str]:
     """The net change of each object, with like objects on one line, and then the events."""
     net: dict[Ref, tuple[Obj | None, Obj | None]] = {}
-    for _, ref, before, after in filter(is_told, moments):
+    for _, ref, before, after, *_ in filter(is_told, moments):
         net[ref] = (net[ref][0] if ref in net else before, after)
     alike = defaultdict(list)
     events: Counter[tuple[str, str]] = Counter()
@@ -35,16 +37,37 @@ def tell(moments: Iterable[Moment]) -> list[str]:
                 ] += 1
                 notes.setdefault(topic, event_text(after))
         elif (details := describe(before, after)) is not None:
-            sign = "+" if before is None else "-" if after is None else "~"
-            alike[sign, ref.kind, ref.namespace, tuple(details)].append(ref.name)
+            mark = "+" if before is None else "-" if after is None else "~"
+            alike[mark, ref.kind, ref.namespace, tuple(details)].append(ref.name)
     lines = []
-    for (sign, kind, namespace, said), names in alike.items():
-        subject = f"{sign} {_subject(kind, namespace, names)}"
-        inline = len(said) == 1 and sign != "~"
+    for (mark, kind, namespace, said), names in alike.items():
+        subject = f"{mark} {_subject(kind, namespace, names)}"
+        inline = len(said) == 1 and mark != "~"
         lines += [f"{subject}: {said[0]}"] if inline else [subject, *(f"    {s}" for s in said)]
     if len(lines) > MAX_LINES:
         lines[MAX_LINES - 1 :] = [f"  and {len(lines) - MAX_LINES + 1} more lines"]
     return lines + [f"! {notes[t]}" + f" (and {n - 1} more)" * (n > 1) for t, n in events.items()]
+
+
+def tell_symptoms(sightings: Iterable[Sighting]) -> list[str]:
+    """In order, with like requests on one line. Only those that went well are ever left out."""
+    alike: dict[object, list[Obj]] = defaultdict(list)
+    for number, (_, seen) in enumerate(sightings):
+        topic = tuple(seen.get(key) for key in ("component", "verb", "resource", "subresource"))
+        alike[number if seen["kind"] == "Exit" else (*topic, seen["code"], sign(seen))].append(seen)
+    lines, ordinary = [], 0
+    for first, *others in alike.values():
+        is_ordinary = sign(first) == ">" and 200 <= first["code"] < 300
+        ordinary += is_ordinary
+        if not is_ordinary or ordinary <= MAX_REQUESTS:
+            more = f" (and {len(others)} more)" * bool(others)
+            lines.append(f"{sign(first)} {symptoms.describe(first)}{more}")
+    left_out = ordinary - MAX_REQUESTS
+    return lines + [f"> and {left_out} more kinds of write"] * (left_out > 0)
+
+
+def sign(symptom: Obj) -> str:
+    return "x" if symptom["kind"] == "Exit" else "*" if "fault" in symptom else ">"
 
 
 def is_told(moment: Moment) -> bool:

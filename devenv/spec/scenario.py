@@ -1,98 +1,44 @@
 """The scenario file."""
 
-import re
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, Field, WithJsonSchema
 
+from devenv.errors import BadInput
 from devenv.host import folders
-from devenv.spec import documents, patterns
+from devenv.spec import documents
 from devenv.spec.blueprint import Blueprint, Overrides, Plan
-from devenv.spec.documents import Document, Location
-from devenv.spec.environment import Component
+from devenv.spec.documents import Document
 from devenv.spec.fields import (
     AnyCase,
-    Data,
-    Duration,
     Model,
     Names,
     OneOrMore,
-    Regex,
-    Sources,
     Text,
     matching,
 )
-from devenv.spec.problems import Problems, suggestion
+from devenv.spec.problems import MAX_SHOWN, Problems, suggestion
+from devenv.spec.steps import (
+    NEEDS_CONTAINERS,
+    NEEDS_SIMULATION,
+    AnyStep,
+    Capabilities,
+    Scope,
+    Step,
+    parse_step,
+)
 from devenv.spec.variables import Variables
 
 Verdict = Literal["passed", "failed", "reproduced", "fixed", "error", "skipped"]
 LISTS = ("steps", "reproduced", "fixed")
-ACTIONS = ("apply", "patch", "delete", "expect", "run", "install", "stop", "start", "restart")
-# The actions that each other key of a step goes with.
-GOES_WITH = {
-    "count": {"expect"},
-    "hold": {"expect"},
-    "observed": {"expect"},
-    "within": {"apply", "patch", "delete", "expect", "run"},
-    "subresource": {"patch"},
-    "type": {"patch"},
-    "wait": {"delete"},
-    "stdout": {"run"},
-    "fails": {"apply", "patch", "delete", "run", "install", "start", "restart"},
-    "may_fail": {"apply", "patch", "delete", "run", "install", "start", "restart"},
-}
 
 Label = Annotated[Text, matching(r"[A-Za-z0-9][\w.-]{0,62}", "letters, digits, `-`, `_` and `.`")]
-Selection = Annotated[Data, AfterValidator(patterns.check_selection)]
-Refusal = Annotated[Text, Field(min_length=1)]
-
-
-class Step(Model):
-    name: Text | None = None
-    apply: Annotated[Sources, Field(min_length=1)] | None = None
-    patch: Selection | None = None
-    delete: Annotated[Selection, AfterValidator(patterns.check_only_selects)] | None = None
-    expect: Annotated[Selection, AfterValidator(patterns.check_operators)] | None = None
-    run: Annotated[Text, Field(min_length=1)] | None = None
-    install: Component | None = None
-    stop: str | None = None
-    start: str | None = None
-    restart: str | None = None
-    count: Annotated[int, Field(ge=0)] | None = None
-    within: Duration | None = None
-    hold: Duration | None = Field(None, alias="for")
-    observed: bool | None = None
-    subresource: Literal["status", "scale"] | None = None
-    type: Literal["strategic", "merge"] | None = None
-    wait: bool | None = None
-    stdout: Annotated[Regex, Field(min_length=1)] | None = None
-    fails: Refusal | None = None
-    may_fail: Refusal | None = None
-
-    @property
-    def action(self) -> str:
-        return self.one_of(*ACTIONS)
-
-    @property
-    def is_check(self) -> bool:
-        """Whether it can show that something is so."""
-        return bool(self.expect or self.fails or (self.run and not self.may_fail) or self.stdout)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        action = self.action
-        for name, actions in GOES_WITH.items():
-            if getattr(self, name) is not None and action not in actions:
-                key = type(self).model_fields[name].alias
-                raise ValueError(f"`{key}` goes with {', '.join(sorted(actions))}, not {action}")
-        if self.fails and self.may_fail:
-            raise ValueError("give either fails or mayFail")
-        return self
 
 
 class Variant(Model):
@@ -121,28 +67,30 @@ class Header(Model):
     requires: Annotated[list[Literal["containers"]], OneOrMore] = Field(default_factory=list)
     vars: dict[str, Any] = Field(default_factory=dict)
     variants: dict[Label, Variant | None] = Field(default_factory=dict)
-    steps: Any = None
-    reproduced: Any = None
-    fixed: Any = None
+    steps: list[Any] = Field(default_factory=list)
+    reproduced: list[Any] | None = None
+    fixed: list[Any] | None = None
 
 
 class ScenarioFile(Header):
-    steps: list[Step] = Field(default_factory=list)
-    reproduced: list[Step] | None = None
-    fixed: list[Step] | None = None
+    """For editors. `Scenario.script` reads the steps one by one."""
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.reproduced is None) != (self.fixed is None):
-            raise ValueError("give both reproduced and fixed, so that each verdict is seen")
-        if self.reproduced is None or self.fixed is None:
-            if not any(step.is_check for step in self.steps):
-                raise ValueError("this scenario checks nothing; add `expect`, `run` or `fails`")
-        elif not (self.reproduced and self.fixed) or not all(
-            step.is_check for step in (*self.reproduced, *self.fixed)
-        ):
-            raise ValueError("reproduced and fixed each take checks: `expect`, `run` or `fails`")
-        return self
+    steps: list[AnyStep] = Field(default_factory=list)
+    reproduced: list[AnyStep] | None = None
+    fixed: list[AnyStep] | None = None
+
+
+@dataclass
+class Script:
+    """A scenario's steps, in which each variable that is yet to be captured stands for itself."""
+
+    steps: list[Step] = field(default_factory=list)
+    reproduced: list[Step] = field(default_factory=list)
+    fixed: list[Step] = field(default_factory=list)
+
+    @property
+    def all(self) -> list[Step]:
+        return [*self.steps, *self.reproduced, *self.fixed]
 
 
 @dataclass(frozen=True)
@@ -179,25 +127,83 @@ class Scenario:
             return Blueprint.read(self.environment_file, overrides)
         return Blueprint(self.file, self.document, overrides, ("environment",))
 
-    def script(self, variables: Variables) -> ScenarioFile:
-        """The file with its steps filled in from the variables of the environment's plan."""
-        problems = Problems(self.document, self.file.parent)
+    def script(self, variables: Variables) -> Script:
+        """The steps, filled in from the variables of the environment's plan."""
         variables.known.update(self.header.vars)
-        filled = dict(self.document.value)
-        for name in LISTS:
-            if isinstance(steps := filled.get(name), list):
-                filled[name] = [
-                    _fill_step(step, variables, (name, index), problems)
-                    for index, step in enumerate(steps)
-                ]
-        return problems.validate(ScenarioFile, filled)
+        problems, script = Problems(self.document, self.file.parent), Script()
+        scope = Scope.of(self._unchecked_plan)
+
+        def read_list(section: str, scope: Scope) -> list[Step]:
+            found, seen = [], copy(variables)
+            for index in range(len(getattr(self.header, section) or [])):
+                seen.values = variables.values | {name: f"${{{name}}}" for name in scope.captured}
+                try:
+                    found.append(step := self.step(section, index, seen))
+                except BadInput as error:
+                    unreadable.append(error.message)
+                    continue
+                for at, problem in step.problems(scope):
+                    problems.add((section, index, *at), problem)
+                scope.add(step)
+            return found
+
+        unreadable: list[str] = []
+        script.steps = read_list("steps", scope)
+        script.reproduced = read_list("reproduced", deepcopy(scope))
+        script.fixed = read_list("fixed", deepcopy(scope))
+        if unreadable:  # what refers to those steps would only seem wrong
+            raise BadInput("\n".join(unreadable[:MAX_SHOWN]))
+        problems.raise_any()
+        for problem in _idle(self.header, script):
+            problems.add((), problem)
+        problems.raise_any()
+        return script
+
+    def step(self, section: str, index: int, variables: Variables) -> Step:
+        """One step, with what has been captured by now."""
+        written = getattr(self.header, section)[index]
+        problems = Problems(self.document, self.file.parent)
+        return parse_step(written, variables, problems, (section, index))
+
+    def obstacle(self, provider: Capabilities) -> str | None:
+        """Why it has to be skipped."""
+        if "containers" in self.header.requires and not provider.containers:
+            return NEEDS_CONTAINERS
+        if self.preview.cluster.simulate and not provider.simulates:
+            return NEEDS_SIMULATION
+        scope = Scope.of(self.preview)
+        for step in self.preview_script.all:
+            if found := step.obstacle(scope, provider):
+                return found
+            scope.add(step)
+        return None
+
+    @cached_property
+    def preview_script(self) -> Script:
+        return self.script(self._unchecked_plan.variables)
+
+    @cached_property
+    def _unchecked_plan(self) -> Plan:
+        return self.blueprint("preview", lambda name: 1024).preview()
 
     @cached_property
     def preview(self) -> Plan:
         """Its environment before there is a cluster. Raises whatever is wrong with either file."""
-        plan = self.blueprint("preview", lambda name: 1024).preview()
-        self.script(plan.variables)
-        return plan
+        _ = self.preview_script
+        return self._unchecked_plan
+
+
+def _idle(header: Header, script: Script) -> Iterator[str]:
+    """Why the script could show nothing."""
+    if (header.reproduced is None) != (header.fixed is None):
+        yield "give both reproduced and fixed, so that each verdict is seen"
+    elif header.reproduced is None:
+        if not any(step.is_check for step in script.steps):
+            yield "this scenario checks nothing; add `expect`, `run` or `fails`"
+    elif not all(
+        each and all(s.is_check for s in each) for each in (script.reproduced, script.fixed)
+    ):
+        yield "reproduced and fixed each take checks: `expect`, `run` or `fails`"
 
 
 def read(file: Path, overrides: Overrides, environment: Path | None = None) -> list[Scenario]:
@@ -235,17 +241,3 @@ def _check_variant(scenario: Scenario, problems: Problems) -> None:
     known = plan.variables.known
     for name in scenario.variant.vars.keys() - known:
         problems.add((*at, "vars", name), f"nothing uses it; {suggestion(name, known)}")
-
-
-def _fill_step(step: Any, variables: Variables, at: Location, problems: Problems) -> Any:
-    """A command is left as it is: it reads variables from its environment."""
-    if not isinstance(step, dict) or not isinstance(command := step.get("run"), str):
-        return variables.fill(step, at, problems.add)
-    mentioned = set(re.findall(r"\w+", command))
-    variables.known.update(name for name in variables.values if shell_name(name) in mentioned)
-    return variables.fill(step | {"run": None}, at, problems.add) | {"run": command}
-
-
-def shell_name(variable: str) -> str:
-    """`port.health` is `$port_health`."""
-    return re.sub(r"\W", "_", variable)

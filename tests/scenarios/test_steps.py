@@ -1,6 +1,8 @@
 """Each kind of step, and the weighing of verdicts, on one real cluster."""
 
+import base64
 import itertools
+import json
 
 import anyio
 import pytest
@@ -9,13 +11,17 @@ from devenv.concurrency import background
 from devenv.errors import BadInput, Failure
 from devenv.events import ignore
 from devenv.kube.redaction import Redactor
-from devenv.scenario.judging import Judge
-from devenv.scenario.recording import recording
+from devenv.scenario import judging
+from devenv.scenario.expecting import Unmet
+from devenv.scenario.health import ComponentDied
 from devenv.scenario.results import Result
-from devenv.scenario.session import Session
-from devenv.scenario.venue import temporary_venue
+from devenv.scenario.session import opened
+from devenv.scenario.temporary import temporary_cluster
 from devenv.spec import scenario as spec
 from devenv.spec.blueprint import Overrides
+from devenv.spec.documents import parse_own
+from devenv.spec.problems import Problems
+from devenv.spec.steps import parse_step
 from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
 pytestmark = pytest.mark.anyio
@@ -23,21 +29,45 @@ HOSTILE = "a b'; touch injected; echo \"$(id)"
 
 
 @pytest.fixture(scope="module")
-async def session(shared_project):
+async def environment(shared_project):
     written = scenario("s", {"expect": NODE}, components=[IDLER], vars={"my-text": HOSTILE})
     [read] = spec.read(shared_project.write("s.yaml", written), Overrides())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DEVENV_HOME", str(shared_project.home))
-        async with temporary_venue(ignore) as venue:
-            blueprint = read.blueprint(venue.workspace.name, venue.port)
-            async with venue.running(blueprint, ignore) as (environment, _):
-                yield Session(environment)
+        async with temporary_cluster(ignore) as cluster:
+            blueprint = read.blueprint(cluster.workspace.name, cluster.port)
+            async with cluster.running(blueprint, ignore) as (environment, _):
+                yield environment
+
+
+@pytest.fixture(scope="module")
+async def session(environment):
+    async with opened(environment, Redactor()) as session:
+        yield session
 
 
 @pytest.fixture
 def perform(session, shared_project):
-    context = {"folder": shared_project.folder}
-    return lambda **step: session.perform(spec.Step.model_validate(step, context=context))
+    def perform(**keys):
+        document = parse_own(json.dumps(keys).encode(), "step")
+        problems = Problems(document, shared_project.folder)
+        step = parse_step(document.value, session.environment.plan.variables, problems)
+        return session.perform(step, grace=0)
+
+    return perform
+
+
+def deployment(name, replicas, **pod):
+    template = {
+        "metadata": {"labels": {"app": name}},
+        "spec": {"containers": [{"name": "c", "image": "x"}], **pod},
+    }
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return named("Deployment", name, "apps/v1") | {"spec": spec}
+
+
+def named(kind, name, api_version="v1", **metadata):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}}
 
 
 async def test_apply_takes_fields_away_and_prunes_nothing(perform):
@@ -170,7 +200,12 @@ POD = {"apiVersion": "v1", "kind": "Pod"}
         (NODE | {"status": {"capacity": {"cpu": {"$gte": 1}}}}, "is text"),
         (POD | {"spec": {"enableServiceLinks": "true"}}, "true or false"),
         (POD | {"spec": {"priority": {"$not": {"$regex": "1"}}}}, "is a number"),
-        (POD | {"kind": "Secret", "stringData": {"a": "b"}}, "never returns"),
+        (POD | {"status": {"phase": "pending"}}, "did you mean 'Pending'"),
+        (POD | {"metadata": {"namespace": "defualt"}}, "did you mean 'default'"),
+        (NODE | {"metadata": {"namespace": "default"}}, "in no namespace"),
+        (NODE | {"status": {"conditions": [{"status": "false"}]}}, "did you mean 'False'"),
+        (NODE | {"status": {"conditions": [{"type": "ready"}]}}, "did you mean 'Ready'"),
+        ({"apiVersion": "devenv/v1", "kind": "Request", "resource": "secret"}, "mean 'secrets'"),
     ],
 )
 async def test_a_pattern_that_can_never_match_does_not_pass_for_absence(perform, pattern, message):
@@ -195,11 +230,146 @@ async def test_what_cannot_be_judged_is_no_refusal(perform, shared_project):
     await perform(apply=config_map("a") | {"kind": "Absent"}, fails="no matches for kind")
 
 
-async def test_a_delete_that_hangs_names_the_finalizer(perform):
-    held = config_map("held")
-    await perform(apply=held | {"metadata": {"name": "held", "finalizers": ["example.io/nobody"]}})
-    with pytest.raises(Failure, match=r"ConfigMap default/held .* finalizers: example.io/nobody"):
-        await perform(delete=held, within=0.1)
+async def test_a_delete_that_hangs_names_what_holds_it(perform):
+    held = named("ConfigMap", "held", namespace="doomed", finalizers=["example.io/nobody"])
+    await perform(apply=[named("Namespace", "doomed"), held])
+    for doomed in (named("ConfigMap", "held"), named("Namespace", "doomed")):
+        with pytest.raises(Unmet, match=r"ConfigMap doomed/held.* finalizers: example.io/nobody"):
+            await perform(delete=doomed, within=0.1, mayFail="held")
+
+
+async def test_an_omitted_zero_matches_but_an_absent_parent_label_or_pointer_does_not(perform):
+    await perform(apply=deployment("idle", 0))
+    idle = named("Deployment", "idle", "apps/v1")
+    await perform(expect=idle | {"status": {"readyReplicas": 0}}, observed=True)
+    await perform(expect=idle | {"spec": {"paused": False}, "status": {"replicas": {"$lte": 1}}})
+    await perform(expect=idle | {"status": {"readyReplicas": {"$not": 3}}})
+    for untrue in (
+        {"status": {"readyReplicas": {"$not": 0}}},
+        {"spec": {"template": {"spec": {"automountServiceAccountToken": False}}}},
+        {"spec": {"template": {"spec": {"nodeName": {"$not": "worker"}}}}},
+        {"spec": {"template": {"metadata": {"labels": {"absent": ""}}}}},
+        {"spec": {"template": {"spec": {"os": {"name": ""}}}}},
+    ):
+        with pytest.raises(Unmet):
+            await perform(expect=idle | untrue, within=0.05)
+    with pytest.raises(Unmet):
+        await perform(expect=idle | {"status": {"readyReplicas": 0}}, count=0, within=0.05)
+
+
+async def test_quantities_match_by_value(perform):
+    quota = named("ResourceQuota", "q", namespace="kube-public")
+    written = quota | {"spec": {"hard": {"cpu": "0.5", "memory": "1024Mi"}}}
+    await perform(apply=written)
+    await perform(patch=written)  # which changes nothing, and has not been dropped
+    await perform(expect=written, within=0.05)
+    with pytest.raises(Unmet):
+        await perform(expect=written, count=0, within=0.05)
+
+
+async def test_observed_does_not_make_a_count_of_zero_true(perform):
+    with pytest.raises(Unmet):
+        await perform(expect=NODE, count=0, observed=True, within=0.05)
+    with pytest.raises(Unmet, match="has not observed"):
+        await perform(
+            expect=NODE | {"spec": {"unschedulable": True}}, count=0, observed=True, within=0.05
+        )
+
+
+async def test_a_name_that_several_hold_means_the_one_in_default(perform):
+    other = named("ConfigMap", "twin", namespace="kube-public") | {"data": {"a": "right"}}
+    await perform(apply=[config_map("twin", a="wrong"), other])
+    with pytest.raises(Unmet, match="default/twin"):
+        await perform(expect=config_map("twin", a="right"), within=0.05)
+    await perform(expect=config_map("twin"), count=2, within=0.05)
+
+
+async def test_every_part_of_a_write_reaches_the_server_or_the_step_fails(perform):
+    service = named("Service", "balanced")
+    spec = {"type": "LoadBalancer", "ports": [{"port": 80}]}
+    first, second, third = ({"loadBalancer": {"ingress": [{"hostname": h}]}} for h in "abc")
+    await perform(apply=service | {"spec": spec, "status": first})
+    await perform(expect=service | {"status": first}, within=0.05)
+    for status, port, options in ((second, 81, {}), (third, 82, {"subresource": "status"})):
+        both = service | {"status": status, "spec": {"ports": [{"name": "p", "port": port}]}}
+        await perform(patch=both, type="merge", **options)
+        await perform(expect=both, within=0.05)
+    with pytest.raises(Failure, match=r"dropped metadata\.generation"):
+        await perform(patch=named("Service", "balanced", generation=7))
+
+
+async def test_fails_is_not_met_by_a_name_an_echo_or_a_time_out(perform):
+    await perform(apply=config_map("immutable-test", a="b"))
+    stuck = {
+        "name": "app",
+        "timeout": 1,
+        "manifests": [deployment("app", 1, nodeSelector={"a": "b"})],
+    }
+    for step in (
+        {"apply": config_map("immutable-test") | {"dtaa": {"a": "c"}}, "fails": "immutable"},
+        {"apply": named("Namespace", "Immutable"), "fails": "Immutable"},
+        {"patch": config_map("immutable-test") | {"frozen": False}, "fails": "frozen:false"},
+        {"run": "kubectl get configmap is-immutable", "fails": "immutable"},
+        {"run": "echo denied; kill -9 $$", "fails": "denied"},
+        {"install": stuck, "fails": "unschedulable"},
+    ):
+        with pytest.raises(Unmet):
+            await perform(**step)
+
+
+async def test_a_secret_is_matched_and_captured_by_its_text(perform):
+    secret = named("Secret", "login")
+    await perform(apply=secret | {"data": {"user": base64.b64encode(b"admin").decode()}})
+    capture = {"first": "metadata.uid", "user": "stringData.user"}
+    await perform(expect=secret | {"stringData": {"user": "admin"}}, capture=capture)
+    await perform(run='echo "$user" | wc -c', capture={"length": "stdout"})
+    await perform(
+        expect=named("Secret", "login", uid="${first}"), count={"$lte": "${length}", "$gte": 1}
+    )
+    with pytest.raises(Unmet, match=r"stringData\.user differs$"):
+        await perform(expect=secret | {"stringData": {"user": "root"}}, within=0.05)
+    with pytest.raises(BadInput, match="did you mean 'uid'"):
+        await perform(expect=secret, capture={"second": "metadata.uuid"}, within=0.05)
+
+
+async def test_a_long_output_is_searched_whole_and_quoted_in_part(perform):
+    command = "seq 1 900000; exit $code"
+    outcome = await perform(run=f"code=0; {command}", stdout=r"^614000\n614001$")
+    assert outcome.stdout.count("\n") == 900000
+    await perform(run=f"code=1; {command}", fails="700000")
+    with pytest.raises(Unmet, match=r"(?s)\n1\n2\n.*bytes in all.*\n900000$") as caught:
+        await perform(run=f"code=0; {command}", stdout="^$")
+    assert len(str(caught.value)) < 10_000
+
+
+LOG = {"apiVersion": "devenv/v1", "kind": "Log", "component": "idler"}
+EXIT = LOG | {"kind": "Exit"}
+
+
+async def test_lines_and_exits_are_counted_since_a_step(perform, session):
+    started = LOG | {"line": {"$regex": "^pid"}}
+    await perform(restart="idler", name="first")
+    await perform(restart="idler", name="second")
+    await perform(expect=started, since="first", count=2, within=1)
+    [line] = (await perform(expect=started, since="second", count=1, within=1)).objects
+    with pytest.raises(Unmet, match="at most 1 matching Log"):
+        await perform(expect=started, since="first", count={"$lte": 1}, within=600)
+    with pytest.raises(Unmet, match="no other Exit"):  # what devenv ends has not exited
+        await perform(expect=EXIT | {"code": 1}, within=0.05)
+    await perform(run=f"kill -9 {line['line'].split()[1]}")
+    with pytest.raises(ComponentDied), anyio.fail_after(20):
+        await session.health.fail_on_trouble()
+    await perform(expect=EXIT | {"code": 137, "signal": 9})
+    await session.health.check()
+    await perform(start="idler")
+
+
+async def test_simulated_pods_fail_as_they_are_scripted(perform):
+    pod = named("Pod", "doomed")
+    await perform(simulate={"pods": {"metadata": pod["metadata"]}, "runsFor": 0.1, "exitCode": 3})
+    containers = [{"name": "c", "image": "x"}]
+    await perform(apply=pod | {"spec": {"restartPolicy": "Never", "containers": containers}})
+    await perform(expect=pod | {"status": {"phase": "Failed"}})
 
 
 async def test_commands_get_variables_as_text_and_stop_at_the_first_failure(
@@ -218,46 +388,83 @@ async def test_commands_get_variables_as_text_and_stop_at_the_first_failure(
 
 
 async def test_processes_stop_start_and_restart(perform, session):
-    [daemon] = session.daemons()
+    daemon = session.environment.workspace.process("idler")
+    before = len(daemon.output().splitlines())
     await perform(stop="idler")
     assert not daemon.is_running()
-    assert session.daemons() == []
+    await session.health.check()
     await perform(start="idler")
     await perform(restart="idler")
     assert daemon.is_running()
-    assert len(set(daemon.output().splitlines())) == 3
+    assert len(set(daemon.output().splitlines())) == before + 2
     with pytest.raises(BadInput, match="did you mean 'idler'"):
         await perform(stop="idle")
 
 
-SEEN = {"expect": NODE}
-UNSEEN = {"expect": config_map("never"), "within": 0.2}
-NOT_YET = {"expect": config_map("late"), "count": 0}
-LATE = [
-    {"run": "kubectl get configmap late || kubectl create configmap late", "within": 30},
-    {"expect": config_map("late")},
-]
+def later(command):
+    """A step after which something else acts, and takes its time."""
+    return {"run": f"(sleep 1; kubectl {command}) >/dev/null 2>&1 &"}
+
+
+def there(name, **options):
+    return {"expect": config_map(name), **options}
+
+
+SEEN = {"expect": NODE, "for": 0.01}
+UNSEEN = there("never", within=0.2)
+NEVER = there("never")
+
+
+@pytest.fixture
+def judge(environment, project):
+    async def judge(*steps, **lists):
+        written = scenario("s", *steps, components=[IDLER], **lists)
+        [read] = spec.read(project.write("s.yaml", written), Overrides())
+        async with opened(environment, Redactor()) as session:
+            with anyio.fail_after(judging.WITHIN_SECONDS - 1):
+                verdict = await judging.Judge(session, result := Result(read), print).verdict()
+        return f"{verdict}: {result.reason}".removesuffix(": ")
+
+    return judge
 
 
 @pytest.mark.parametrize(
-    ("reproduced", "fixed", "verdict", "reason"),
+    ("steps", "reproduced", "fixed", "verdict"),
     [
-        ([SEEN], [{"expect": config_map("never"), "count": 1}], "reproduced", ""),
-        ([SEEN, UNSEEN], [SEEN], "fixed", ""),
-        ([SEEN], [SEEN], "failed", "both lists hold"),
-        ([UNSEEN], [UNSEEN], "failed", "neither list holds"),
-        (LATE, [NOT_YET], "reproduced", ""),  # a state that merely passed is no verdict
+        ([], [SEEN], [there("never", count=1)], "reproduced"),
+        ([], [SEEN, UNSEEN], [SEEN], "fixed"),
+        ([], [SEEN], [SEEN], "failed: both lists hold"),
+        ([], [UNSEEN], [UNSEEN], "failed: neither list holds"),
+        ([later("create cm a")], [there("a")], [there("a", count=0)], "reproduced"),
+        ([later("create cm b")], [there("b", count=0)], [there("b")], "fixed"),
+        (
+            [{"apply": config_map("c")}, later("delete cm c")],
+            [there("c", count=0)],
+            [there("c")],
+            "reproduced",
+        ),
+        (
+            [later("create cm d")],
+            [{"run": "kubectl get cm d"}],
+            [{"run": "kubectl get cm d", "fails": "not found"}],
+            "reproduced",
+        ),
+        # What was seen to happen is proof, and does not wait for the other list.
+        ([later("create cm e")], [NEVER], [there("e")], "fixed"),
     ],
 )
-async def test_the_verdict_is_the_list_that_holds(
-    session, project, reproduced, fixed, verdict, reason
+async def test_the_verdict_is_the_list_that_holds_once_the_other_has_had_its_time(
+    judge, steps, reproduced, fixed, verdict
 ):
-    written = scenario(
-        "s", reproduced=reproduced, fixed=fixed, variants={"v": {"verdict": "fixed"}}
-    )
-    [read] = spec.read(project.write("s.yaml", written), Overrides())
-    result = Result(read)
-    async with recording(session.environment.client, Redactor()) as recorder:
-        judge = Judge(session, recorder, result, lambda title: None)
-        assert await judge.verdict(read.script(read.preview.variables)) == verdict
-    assert result.reason == reason
+    assert await judge(*steps, reproduced=reproduced, fixed=fixed) == verdict
+
+
+async def test_an_absence_that_ends_a_scenario_has_to_last(judge):
+    steps = [later("create cm f"), there("f", count=0, within=4)]
+    assert (await judge(*steps)).startswith("failed")
+
+
+async def test_a_slip_in_a_check_that_is_never_reached_is_an_error(judge):
+    slip = {"expect": {"apiVersion": "example.io/v1", "kind": "Wdget"}}
+    with pytest.raises(BadInput, match="Wdget"):
+        await judge(reproduced=[UNSEEN, slip], fixed=[SEEN])

@@ -8,6 +8,7 @@ from devenv.scenario.results import Result, StepResult
 
 WIDTH = 90
 SHOWN_LINES = 4  # of the output of a step that held
+LONGEST_LINE = 2000
 MARKS = {"ok": "✓", "refused": "✓", "failed": "✗"}
 
 
@@ -53,10 +54,19 @@ def _step(step: StepResult, number: str, is_brief: bool = False) -> Iterator[Lin
     if step.outcome == "refused":
         detail[:1] = [f"refused: {line}" for line in detail[:1]]
     limit = 40 if is_failed else SHOWN_LINES
-    for line in detail[:limit] + ["…"] * (len(detail) > limit):
+    if len(detail) > limit + 1:
+        detail = [*detail[: limit // 2], "…", *detail[-limit // 2 :]]
+    shown = [line if len(line) <= LONGEST_LINE else _shortened(line) for line in detail]
+    if shown and (shown != step.detail.splitlines() or len(step.detail) > LONGEST_LINE):
+        shown += [f"(all of it is in {name})" for name in step.saved]
+    for line in shown:
         for part in textwrap.wrap(line, WIDTH, break_long_words=False, break_on_hyphens=False):
             yield Line(f"        {part}", "output" if step.outcome == "ok" else step.outcome)
     yield from _changes(step.story)
+
+
+def _shortened(line: str) -> str:
+    return f"{line[: LONGEST_LINE // 2]}…{line[-LONGEST_LINE // 2 :]}"
 
 
 def _changes(lines: list[str]) -> Iterator[Line]:

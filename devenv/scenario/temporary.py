@@ -31,7 +31,7 @@ class _ClusterAlone(Blueprint):
         return replace(plan, components=images, prerequisites={c.name: [] for c in images})
 
 
-class Venue:
+class TemporaryCluster:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.state = State(is_temporary=True)
@@ -74,13 +74,13 @@ class Venue:
 
 
 @asynccontextmanager
-async def temporary_venue(emit: Emit) -> AsyncIterator[Venue]:
+async def temporary_cluster(emit: Emit) -> AsyncIterator[TemporaryCluster]:
     """Removed at the end of the block, unless it was kept."""
-    venue = Venue(Workspace.named(f"run-{secrets.token_hex(3)}"))
-    async with locks.hold(venue.workspace.folder):
+    temporary = TemporaryCluster(Workspace.named(f"run-{secrets.token_hex(3)}"))
+    async with locks.hold(temporary.workspace.folder):
         try:
-            venue.state.save(venue.workspace)
-            yield venue
+            temporary.state.save(temporary.workspace)
+            yield temporary
         finally:
-            if venue.state.is_temporary:
-                await down.remove(venue.workspace, emit)
+            if temporary.state.is_temporary:
+                await down.remove(temporary.workspace, emit)
