@@ -15,7 +15,6 @@ from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput, Failure, Timeout
-from devenv.host.stopping import stop
 from devenv.kube.errors import UnknownKind
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
 from devenv.kube.redaction import Redactor
@@ -246,9 +245,7 @@ class Session:
 
     async def _kill(self, name: str) -> None:
         self.symptoms.set_running(name, False)
-        daemon = self.environment.workspace.process(name)
-        await stop(daemon.folder)
-        (daemon.folder / "exit").unlink(missing_ok=True)
+        await stop_process(self.environment.workspace, name, grace_seconds=0)
 
     async def _start(self, name: str) -> None:
         await self._install(self.scope.components[name])
