@@ -39,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--devenv-set", metavar="NAME=VALUE", action="append", help="Give a variable a value.")
     add("--devenv-kubernetes-version", metavar="VERSION", help="Such as 1.31.")
     add("--devenv-helm-version", metavar="VERSION", help="3 or 4, or an exact version.")
-    add("--devenv-artifacts", metavar="DIR", help="Save every scenario's evidence here.")
+    add("--devenv-artifacts", metavar="DIR", help="Save the evidence here.")
     add("--devenv-allow-existing", action="store_true", help="Allow an existing cluster.")
     parser.addini(
         "devenv_scenarios",
