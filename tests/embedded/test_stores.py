@@ -30,7 +30,11 @@ def test_a_quiet_watch_gets_bookmarks_if_the_etcd_at_hand_allows(running):
     """To try another etcd, put it in DEVENV_TOOLS."""
     version = anyio.run(toolchain.version_of, fetch_tools()["etcd"])
     assert etcd_version_of(running.provider.folder / flags.STORE) == "{}.{}".format(*version)
-    watch = "/api/v1/limitranges?watch=true&allowWatchBookmarks=true&timeoutSeconds=4"
+    listed = json.loads(running.run("get", "--raw", "/api/v1/limitranges").stdout)
+    since = f"resourceVersion={listed['metadata']['resourceVersion']}"
+    running.run("create", "configmap", "news")
+    # The cache sends a last bookmark two seconds before a watch ends.
+    watch = f"/api/v1/limitranges?watch=true&allowWatchBookmarks=true&timeoutSeconds=8&{since}"
     events = running.run("get", "--raw", watch).stdout.splitlines()
     types = {json.loads(event)["type"] for event in events}
     assert types == ({"BOOKMARK"} if flags.has_watch_cache(version) else set())

@@ -108,11 +108,12 @@ def play(cluster, name):
     cluster.run("create", "secret", "generic", "present")
     header = {"apiVersion": "v1", "kind": "Pod"}
     cluster.create(*(header | {"metadata": {"name": n}, "spec": p[0]} for n, p in PODS.items()))
-    cluster.wait("pod/edited", *READY)
+    # The last to come to rest. A program that had only just started would miss its SIGTERM.
+    cluster.wait("pod/overdue", "phase", "Failed")
     cluster.run("set", "image", "pod/edited", f"c={PAUSE_IMAGE}.1")
     cluster.wait("pod/edited", "containerStatuses[0].restartCount", 1)
     stored = {}
-    for key, (_, path, value) in reversed(PODS.items()):
+    for key, (_, path, value) in PODS.items():
         stored[f"pod/{key}"] = {"status": cluster.wait(f"pod/{key}", path, value)}
     stored["pod/crashes"]["status"]["containerStatuses"][0]["restartCount"] = "some"
     for event in cluster.get("events", "--field-selector=type=Warning,source=kubelet")["items"]:

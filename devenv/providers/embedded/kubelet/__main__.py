@@ -8,9 +8,10 @@ from pathlib import Path
 
 import anyio
 
-from devenv.concurrency import task_group
+from devenv.concurrency import each, task_group
 from devenv.errors import DevenvError
 from devenv.kube.client import Client, connect
+from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import CLAIMS, NAMESPACES, NODES, VOLUMES
 from devenv.providers.embedded.kubelet import (
     NODES_FILE,
@@ -47,8 +48,8 @@ async def simulate(kubeconfig: Path) -> None:
         await reload()
         await tasks.start(egress.serve, client)
         await pods.start()
-        await client.apply(volumes.STORAGE_CLASS, "kubelet")
-        await services.publish_api_server(client, nodes.control_plane.address)
+        endpoints = services.api_server_endpoints(nodes.control_plane.address)
+        await each(partial(_ensure, client), [volumes.STORAGE_CLASS, *endpoints])
         await nodes.register()
         await tasks.start(Loop(client, NODES, nodes.reconcile).run)
         for resource, reconcile in (
@@ -60,6 +61,13 @@ async def simulate(kubeconfig: Path) -> None:
         async with api.serving(pods, reload):
             logging.info("simulating %d nodes; no container runs", len(nodes.by_name))
             await nodes.renew_leases_forever()
+
+
+async def _ensure(client: Client, obj: Obj) -> None:
+    """What is there is not written again: the user may have edited it, or a webhook be down."""
+    stored = await client.get(await client.resource_of(obj), name_of(obj), namespace_of(obj))
+    if not stored or obj.keys() - stored.keys():
+        await client.apply(obj, "kubelet")
 
 
 logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")

@@ -14,8 +14,8 @@ OTHER_OBSTACLES = (
 )
 
 
-async def publish_api_server(client: Client, address: str) -> None:
-    """The endpoints of the `kubernetes` Service. The API server refuses to publish loopback."""
+def api_server_endpoints(address: str) -> list[Obj]:
+    """Those of the `kubernetes` Service. The API server refuses to publish loopback."""
     ports = [{"name": "https", "port": 6443, "protocol": "TCP"}]
 
     def metadata(labels: dict[str, str]) -> Obj:
@@ -35,8 +35,7 @@ async def publish_api_server(client: Client, address: str) -> None:
         "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],
         "ports": ports,
     }
-    for obj in (old_style, endpoint_slice):
-        await client.apply(obj, "kube-apiserver")
+    return [old_style, endpoint_slice]
 
 
 async def release_namespace(client: Client, namespace: Obj) -> None:
