@@ -84,6 +84,8 @@ class Route:
     ) -> web.StreamResponse:
         if fault := faults.strike(self.faults, faults.BEFORE_THE_SERVER, request):
             return self._refuse(request, fault, fault.code, "devenv refused it: an injected fault")
+        # One that is armed while this request is under way is meant for a later one.
+        awaiting = self.faults.copy()
         headers = relaying.forwarded(incoming.headers)
         for fault in faults.lasting(self.faults, request, ("stale",)):
             if is_set(incoming.query, "sendInitialEvents"):
@@ -96,10 +98,14 @@ class Route:
             headers["Accept"] = wire.JSON  # `wire` cannot tell where an event in CBOR ends
         sending = self._sender.send(self.access, incoming.method, incoming.rel_url, headers, body)
         async with await sending as reply:
-            return await self._answer(incoming, request, reply)
+            return await self._answer(incoming, request, reply, awaiting)
 
     async def _answer(
-        self, incoming: web.BaseRequest, request: Obj, reply: aiohttp.ClientResponse
+        self,
+        incoming: web.BaseRequest,
+        request: Obj,
+        reply: aiohttp.ClientResponse,
+        awaiting: list[Armed],
     ) -> web.StreamResponse:
         is_read = reply.status >= 400 or (request["verb"] in WRITES and reply.status != 101)
         is_read &= request["subresource"] != "proxy" or reply.status == 403
@@ -112,7 +118,8 @@ class Route:
         denial = denials.explain(request, wire.message(body)) if reply.status == 403 else None
         self._denials.note(request, denial)
 
-        fault = faults.strike(self.faults, faults.AFTER_THE_SERVER, request)
+        unhealed = filter(self.faults.__contains__, awaiting)
+        fault = faults.strike(unhealed, faults.AFTER_THE_SERVER, request)
         if fault and fault.do == "lose-reply":
             return self._refuse(request, fault, 504, "Timeout: devenv lost the reply to it")
         self._record(request, reply.status, fault)
