@@ -25,8 +25,8 @@ STATE_WIDTH = 8
 def init(name: str | None, provider: str | None, as_json: bool) -> None:
     """Write a first devenv.yaml and scenario.
 
-    Reads this folder: the kubebuilder layout, a kopf operator, Helm charts, manifests, a kind
-    file and a Dockerfile. Overwrites nothing.
+    Reads this folder's manifests, charts, Dockerfiles, build scripts, programs and samples.
+    Marks each guess, and overwrites nothing.
 
     \b
     devenv init
@@ -45,6 +45,8 @@ def init(name: str | None, provider: str | None, as_json: bool) -> None:
         output.result(f"  kept        {path}, which was there already")
     output.result(f"  provider    {outcome.provider}, because {outcome.reason}")
     output.result(f"  components  {', '.join(outcome.components) or 'none was recognised'}")
+    for guess in outcome.guesses:
+        output.result("  ", output.styled("guess       ", "yellow"), guess)
     return output.result("\nNext:\n  devenv up --watch\n  devenv run")
 
 

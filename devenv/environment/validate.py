@@ -8,7 +8,9 @@ from typing import Any
 
 from devenv.environment import sources
 from devenv.environment.components.helm import chart
-from devenv.errors import BadInput
+from devenv.environment.components.helm.preview import Incomplete, is_predictable, preview
+from devenv.environment.foresight import refusals
+from devenv.errors import BadInput, Failure
 from devenv.events import Emit
 from devenv.host import toolchain
 from devenv.host.pins import DEFAULT_KUBERNETES
@@ -18,6 +20,7 @@ from devenv.providers import kind_config
 from devenv.providers.registry import provider_class
 from devenv.spec import documents, scenario
 from devenv.spec.blueprint import Blueprint, Overrides
+from devenv.spec.cluster import Cluster
 from devenv.spec.documents import Document, Location, shown
 from devenv.spec.environment import Component
 from devenv.spec.formats import OWN, Format, files_below, format_of
@@ -55,7 +58,8 @@ class _Check:
         self._finding = finding
         self._overrides = overrides
         self._emit = emit
-        self._read: dict[Path, list[Obj] | None] = {}  # variants and components share their files
+        # Variants and components often share their files. None if one cannot be read.
+        self._read: dict[tuple[Any, ...], list[Obj] | None] = {}
 
     async def run(self, path: Path) -> None:
         with self._noting():
@@ -64,10 +68,10 @@ class _Check:
             elif self._finding.kind == "scenario":
                 for variant in scenario.read(path, self._overrides):
                     await self._scenario(variant)
-            elif path.is_dir() or path.name in sources.KUSTOMIZATIONS:
+            elif path.exists():
                 await self._manifests([str(path)], Path.cwd())
-            elif not await self._objects(path):
-                raise _no_object([path])
+            else:
+                documents.read_file(path)  # which says why not
 
     @contextmanager
     def _noting(self, document: Document | None = None, at: Location = ()) -> Iterator[None]:
@@ -89,8 +93,14 @@ class _Check:
             provider = provider_class(plan.cluster.provider)(Workspace.named("preview"), self._emit)
             with self._noting(document, (*blueprint.at, "cluster", "kindConfig")):
                 provider.definition(plan.cluster)
-        for index, component in enumerate(plan.declared):
-            await self._component(component, document, (*blueprint.at, "components", index))
+        places = {c.name: (*blueprint.at, "components", n) for n, c in enumerate(plan.declared)}
+        contents = {
+            each.name: await self._component(each, plan.cluster, document, places[each.name])
+            for each in plan.declared
+        }
+        for component, refusal in refusals(plan, contents):
+            with self._noting(document, places[component.name]):
+                raise refusal
 
     async def _scenario(self, variant: scenario.Scenario) -> None:
         await self._environment(variant.blueprint("preview", lambda name: 1024))
@@ -98,54 +108,86 @@ class _Check:
         for name in scenario.LISTS:
             for index, step in enumerate(getattr(script, name) or []):
                 if step.install:
-                    await self._component(step.install, variant.document, (name, index, "install"))
+                    await self._component(
+                        step.install,
+                        variant.preview.cluster,
+                        variant.document,
+                        (name, index, "install"),
+                    )
                 with self._noting(variant.document, (name, index, "apply")):
                     await self._manifests(step.apply or [], step.folder)
 
-    async def _component(self, component: Component, document: Document, at: Location) -> None:
-        at = (*at, component.kind)
+    async def _component(
+        self, component: Component, cluster: Cluster, document: Document, at: Location
+    ) -> list[Obj] | None:
+        """What it installs, if that can be told."""
+        at, objects = (*at, component.kind), None
         with self._noting(document, at):
-            await self._manifests(
-                component.manifests or [], component.folder, component.excluded_files
-            )
-            if component.helm and (path := chart.local_path(component.helm)) and path.is_dir():
-                for file in filter(Path.exists, (path / "Chart.yaml", path / "values.yaml")):
-                    _parse(file)
-            if component.image:
-                documents.read_file(
-                    component.image.dockerfile or component.image.context / "Dockerfile"
-                )
-        if component.helm:
-            for index, file in enumerate(component.helm.values_files):
-                with self._noting(document, (*at, "valuesFiles", index)):
-                    _parse(file)
+            if component.manifests:
+                files, flags = component.excluded_files, component.kustomize_flags
+                objects = await self._manifests(component.manifests, component.folder, files, flags)
+            elif component.helm:
+                objects = await self._chart(component, cluster, document, at)
+            elif image := component.image:
+                documents.read_file(image.dockerfile or image.context / "Dockerfile")
+                objects = []
+        return objects and [obj for obj in objects if not sources.is_excluded(component, obj)]
 
-    async def _manifests(self, named: list[Any], folder: Path, exclude: Sequence[str] = ()) -> None:
-        """URLs are not fetched."""
+    async def _chart(
+        self, component: Component, cluster: Cluster, document: Document, at: Location
+    ) -> list[Obj] | None:
+        declared = component.helm
+        assert declared
+        known = len(self._finding.errors)
+        for index, file in enumerate(declared.values_files):
+            with self._noting(document, (*at, "valuesFiles", index)):
+                _parse(file)
+        if not (path := chart.local_path(declared)) or not path.is_dir():
+            return None
+        for file in filter(Path.exists, (path / "Chart.yaml", path / "values.yaml")):
+            _parse(file)
+        if self._finding.errors[known:] or not is_predictable(path):
+            return None
+        declared = declared.but(release=declared.release or component.name)
+        if (key := (path, repr(declared))) not in self._read:
+            self._read[key] = None
+            try:
+                seen = await preview(path, declared, cluster, self._emit)
+            except Incomplete:
+                return None
+            except Failure as error:
+                raise BadInput(error.message) from error
+            self._read[key] = None if seen.left_out else seen.objects
+        return self._read[key]
+
+    async def _manifests(
+        self, named: list[Any], folder: Path, exclude: Sequence[str] = (), flags: Sequence[str] = ()
+    ) -> list[Obj] | None:
+        """None if some are unknown. URLs are not fetched."""
         expanded = sources.expand(named, folder, exclude)
+        found: list[list[Obj] | None] = []
         for source in expanded:
-            if isinstance(source, dict):
-                await self._objects(source)  # an error here needs the place of the component
-            elif isinstance(source, Path) and source not in self._read:
-                self._read[source] = None
-                with self._noting():
-                    self._read[source] = await self._objects(source)
-        if expanded and all(isinstance(s, Path) and self._read[s] == [] for s in expanded):
-            raise _no_object(expanded)
+            if isinstance(source, Path):
+                if (key := (source, *flags)) not in self._read:
+                    self._read[key] = None
+                    with self._noting():
+                        self._read[key] = await self._objects(source, flags)
+                found.append(self._read[key])
+            else:  # an error in an object written in place needs the place of the component
+                found.append(await self._objects(source) if isinstance(source, dict) else None)
+        if found and all(objects == [] for objects in found):
+            raise sources.no_object(
+                [shown(e) if isinstance(e, Path) else "a list" for e in expanded]
+            )
+        return None if None in found else [obj for objects in found for obj in objects or []]
 
-    async def _objects(self, source: Any) -> list[Obj]:
+    async def _objects(self, source: Any, flags: Sequence[str] = ()) -> list[Obj]:
         origin, content = await sources.load(
-            source, lambda: toolchain.find("kubectl", DEFAULT_KUBERNETES, self._emit)
+            source, lambda: toolchain.find("kubectl", DEFAULT_KUBERNETES, self._emit), flags
         )
         objects = objects_in(content, origin, self._finding.warnings.append)
         self._finding.objects += len(objects)
         return objects
-
-
-def _no_object(paths: Sequence[Path]) -> BadInput:
-    return BadInput(
-        f"there is no object in {', '.join(map(shown, paths))}.", "Restore the content."
-    )
 
 
 def _parse(file: Path) -> None:

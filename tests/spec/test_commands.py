@@ -84,6 +84,37 @@ def test_validate_refuses_a_kind_file_that_the_provider_would(project):
     project.run("validate", "--provider", "kind")
 
 
+MONITOR = {"apiVersion": "example.com/v1", "kind": "Monitor", "metadata": {"name": "a"}}
+ELSEWHERE = CONFIG | {"metadata": {"name": "a", "namespace": "absent"}}
+STAND_IN = {"name": "b", "process": {"command": ["true"], "standsInFor": "default/absent"}}
+
+
+def test_validate_refuses_what_up_is_sure_to(project):
+    project.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "chart", "version": "1.0.0"})
+    project.write("chart/templates/a.yaml", '{{ required "give a size" .Values.size }}')
+    refused = {
+        "will not serve Monitor": {"name": "a", "manifests": [MONITOR]},
+        "standsInFor": STAND_IN,
+        "namespace absent": {"name": "c", "manifests": [ELSEWHERE]},
+        "give a size": {"name": "d", "helm": {"chart": "chart"}},
+    }
+    for reason, component in refused.items():
+        project.environment(component)
+        assert reason in project.run("validate", code=2).stderr
+    project.environment(*(component | {"needs": []} for component in refused.values()))
+    assert {each["state"] for each in project.up(code=1).values()} == {"failed"}
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [{"process": {"command": ["true"]}}, {"manifests": "http://127.0.0.1:1/not-fetched"}],
+)
+def test_validate_allows_what_an_earlier_component_may_provide(project, earlier):
+    later = {"name": "c", "manifests": [MONITOR, ELSEWHERE]}
+    project.environment({"name": "a"} | earlier, STAND_IN, later)
+    project.run("validate")
+
+
 def test_the_bundled_files_are_valid_and_every_example_fits_the_schema(project):
     project.run("validate", ROOT)  # those under examples/ await their `devenv init`
     schema = json.loads(project.run("schema").stdout)

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 import tempfile
 from collections import Counter
+from collections.abc import Awaitable, Callable
 from pathlib import Path, PurePosixPath
 
 from devenv.environment.components.helm.cli import Helm
@@ -18,6 +19,7 @@ from devenv.spec import environment as spec
 
 ABOUT = "Chart.yaml"
 EXACT_VERSION = r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?"
+Download = Callable[[Helm, spec.Helm, Path], Awaitable[Path]]  # into a store
 
 
 def local_path(chart: spec.Helm) -> Path | None:
@@ -49,12 +51,19 @@ async def obtain(helm: Helm, chart: spec.Helm, store: Path) -> tuple[Path, str]:
     return path, digest_files(sources(path))
 
 
-async def complete(helm: Helm, chart: Path, declared: spec.Helm, values: Obj) -> Path:
+async def complete(
+    helm: Helm, chart: Path, declared: spec.Helm, values: Obj, download: Download | None = None
+) -> Path:
     """The chart itself or, if its `charts/` folder will not do, a copy whose folder does."""
     if not _dependencies(chart):
         return chart
     layers = [layer for file in declared.values_files for layer in _maps_in(file)]
-    return await _completed(helm, chart, [*layers, values])
+    return await _completed(helm, chart, [*layers, values], download or _download)
+
+
+def write_empty(folder: Path) -> Path:
+    about = {"apiVersion": "v2", "name": folder.name, "version": "0.0.0"}
+    return write_private(folder / ABOUT, to_json(about)).parent
 
 
 def unpack(chart: Path, target: Path) -> Path:
@@ -79,7 +88,9 @@ def unpack(chart: Path, target: Path) -> Path:
     return target
 
 
-async def _completed(helm: Helm, chart: Path, layers: list[Obj], above: int = 0) -> Path:
+async def _completed(
+    helm: Helm, chart: Path, layers: list[Obj], download: Download, above: int = 0
+) -> Path:
     """`layers` are the values that override the chart's own, the last one first of all."""
     if above > len(sources(chart)) + 10:
         raise BadInput(f"the dependencies of {documents.shown(chart)} lead in a circle.")
@@ -94,14 +105,14 @@ async def _completed(helm: Helm, chart: Path, layers: list[Obj], above: int = 0)
         name, repository = str(dependency["name"]), str(dependency.get("repository") or "")
         if folder := _folder_of(chart, dependency):  # a packed copy may be older than it
             own = [dig(layer, dependency.get("alias") or name, default={}) for layer in layers]
-            source = await _completed(helm, folder, own, above + 1)
+            source = await _completed(helm, folder, own, download, above + 1)
         elif not _is_switched_on(dependency, layers):
             continue
         elif repository and not repository.startswith("file://"):
             repo = re.sub("^(@|alias:)", "", repository)
             version = _locked(chart).get(name) or str(dependency.get("version") or "")
             store = helm.workspace.folder / "charts"
-            source = await _download(helm, spec.Helm(chart=name, repo=repo, version=version), store)
+            source = await download(helm, spec.Helm(chart=name, repo=repo, version=version), store)
         else:
             raise BadInput(f"{documents.shown(chart)} lacks its dependency {name} in charts/.")
         if name not in fetched:  # it may be there twice, in two versions
@@ -114,8 +125,7 @@ async def _completed(helm: Helm, chart: Path, layers: list[Obj], above: int = 0)
             staged.rename(place)
     for name in {str(dependency["name"]) for dependency in lacking} - fetched:
         if not _vendored(copy, name):  # Helm wants even one that is switched off to be there
-            about = [{"apiVersion": "v2", "name": name, "version": "0.0.0"}]
-            write_private(copy / "charts" / name / ABOUT, to_json(about[0]))
+            write_empty(copy / "charts" / name)
     return copy
 
 

@@ -1,0 +1,96 @@
+"""The steps of a repository's first scenario."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from devenv.kube.built_in import namespace_named
+from devenv.kube.objects import Obj, dig, name_of, namespace_of
+from devenv.kube.resources import CRDS, DEPLOYMENTS
+from devenv.onboarding import samples
+from devenv.onboarding.installation import Installation, account_of
+from devenv.onboarding.pairing import Pair
+from devenv.onboarding.proposal import Proposal
+from devenv.onboarding.repository import Repository
+from devenv.onboarding.samples import Sample
+
+APPLY = "Apply the sample"
+# What a controller writes whether or not it has work.
+HOUSEKEEPING = "^(leases|events|.*reviews)$"
+
+
+@dataclass
+class Script:
+    description: str
+    steps: list[Obj]
+    guesses: list[str] = field(default_factory=list)
+
+
+def script(
+    repository: Repository, installation: Installation, proposal: Proposal, has_containers: bool
+) -> Script:
+    """Paths are as a file one folder down names them."""
+    sample = samples.choose(repository, installation)
+    if not sample or not (proposal.operator or (has_containers and proposal.left)):
+        return Script("The environment comes up.", _coming_up(installation, proposal))
+    kind, origin = sample.subject["kind"], sample.file or "one with nothing in it"
+    if sample.is_namespaced and proposal.pairs and _is_confined(installation, proposal.pairs[0]):
+        sample = samples.placed(sample, installation.namespace_of(proposal.pairs[0].workload))
+    missing = installation.lacks_namespaces(sample.objects)
+    applied: list[Any] = [*map(namespace_named, missing)]
+    if sample.file and sample.objects == repository.objects(sample.file):
+        applied.append(str(Path("..", sample.file)))
+    else:
+        applied += _escaped(sample.objects)
+    steps: list[Obj] = [{"name": APPLY, "apply": applied}]
+    guess = f"the operator acts on a {kind} with nothing else set up; the sample is {origin}"
+    if sign := _sign_of_action(sample, proposal.operator):
+        steps.append({"name": "The operator acts on it", "expect": sign})
+        return Script(f"The operator acts on a {kind}.", steps, [guess])
+    return Script(f"A {kind} is accepted.", [*steps, {"expect": _pattern(sample.subject)}])
+
+
+def _sign_of_action(sample: Sample, process: str) -> Obj | None:
+    if status := sample.status():
+        return _pattern(sample.subject, sample.is_namespaced) | {"status": status}
+    request = {"apiVersion": "devenv/v1", "kind": "Request", "component": process}
+    write = {"verb": {"$regex": "^(create|update|patch)$"}, "code": {"$lte": 299}}
+    return request | write | {"resource": {"$not": {"$regex": HOUSEKEEPING}}} if process else None
+
+
+def _is_confined(installation: Installation, pair: Pair) -> bool:
+    """Whether the operator sees only its own namespace."""
+    for variable in pair.container.get("env") or []:
+        if str(dig(variable, "name")).startswith("WATCH_NAMESPACE"):
+            return bool(dig(variable, "value") or dig(variable, "valueFrom"))
+    bindings = installation.objects("ClusterRoleBinding")
+    bound = {dig(subject, "name") for each in bindings for subject in each.get("subjects") or []}
+    return account_of(pair.workload) not in bound
+
+
+def _coming_up(installation: Installation, proposal: Proposal) -> list[Obj]:
+    # With no replica, a replaced Deployment is Available whatever happens.
+    deployments = [each for each in proposal.left if each["kind"] == DEPLOYMENTS.kind]
+    conditions = [
+        *((_pattern(crd, False), "Established") for crd in installation.objects(CRDS.kind)[:3]),
+        *((_pattern(each), "Available") for each in deployments[:3]),
+    ] or [({"apiVersion": "v1", "kind": "Node"}, "Ready")]
+    return [
+        {"expect": pattern | {"status": {"conditions": [{"type": name, "status": "True"}]}}}
+        for pattern, name in conditions
+    ]
+
+
+def _pattern(obj: Obj, is_namespaced: bool = True) -> Obj:
+    where = {"namespace": namespace_of(obj)} if is_namespaced and namespace_of(obj) else {}
+    metadata = {"name": name_of(obj)} | where
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+
+
+def _escaped(value: Any) -> Any:
+    """So that devenv takes none of it for a variable."""
+    if isinstance(value, dict):
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_escaped, value)]
+    return value.replace("${", "$${") if isinstance(value, str) else value
