@@ -85,7 +85,3 @@ async def _leave_shared_cluster(
         ) from error
     for why_kept in filter(None, (outcome.why_kept for outcome in outcomes)):
         emit(Notice(CLUSTER, why_kept))
-
-
-def waiting_for_lock() -> Notice:
-    return Notice(CLUSTER, "waiting for another devenv command on this environment")

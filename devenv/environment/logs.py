@@ -41,10 +41,8 @@ async def read(workspace: Workspace, component: str | None, follow: bool, shown:
         for name in [component] if component else state.components:
             if name in daemons:
                 tasks.start_soon(_read_daemon, daemons[name], follow, show)
-            elif provider_class(state.provider).capabilities.containers:
+            elif component or provider_class(state.provider).capabilities.containers:
                 tasks.start_soon(_read_pods, workspace, state.objects_of(name), follow, show)
-            elif component:
-                show(name, "(its pods are simulated: no container ran, so nothing was printed)")
 
 
 async def _read_daemon(daemon: Daemon, follow: bool, show: Show) -> None:

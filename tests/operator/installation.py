@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SERVER = Path(__file__).with_name("server.py")
+MANAGER = Path(__file__).with_name("manager.py")
 INJECTION = "cert-manager.io/inject-ca-from"
+
+
+def states(results):
+    return {name: result["state"] for name, result in results.items()}
+
+
+def installed(operator, *objects, name="all"):
+    return {"name": f"{operator.name}-{name}", "manifests": list(objects)}
 
 
 @dataclass
@@ -23,12 +32,14 @@ class Operator:
     def namespace(self):
         return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name}}
 
-    def workload(self, *env, replicas=2):
+    def workload(self, *env, replicas=2, volumes=(), **container):
+        manager = {"name": "manager", "image": "manager.invalid/absent", "env": list(env)}
         pod = {
+            "volumes": list(volumes),
             "serviceAccountName": "manager",
             "containers": [
                 {"name": "sidecar", "image": "sidecar", "env": [{"name": "SIDECAR", "value": "x"}]},
-                {"name": "manager", "image": "manager.invalid/absent", "env": list(env)},
+                manager | container,
             ],
         }
         labels = {"app": self.name}
@@ -39,8 +50,28 @@ class Operator:
             self.object("apps/v1", "Deployment", spec=spec),
         ]
 
-    def service(self):
-        spec = {"selector": {"app": self.name}, "ports": [{"port": 443, "targetPort": 9443}]}
+    def all_rights(self):
+        group = "rbac.authorization.k8s.io"
+        return {
+            "apiVersion": f"{group}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": self.name},
+            "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "manager", "namespace": self.name}],
+        }
+
+    def api_service(self):
+        spec = {"group": f"stats.{self.group}", "version": "v1"}
+        spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
+        return {
+            "apiVersion": "apiregistration.k8s.io/v1",
+            "kind": "APIService",
+            "metadata": {"name": f"v1.{spec['group']}"},
+            "spec": spec | {"service": {"name": "manager", "namespace": self.name}},
+        }
+
+    def service(self, target=9443):
+        spec = {"selector": {"app": self.name}, "ports": [{"port": 443, "targetPort": target}]}
         return self.object("v1", "Service", spec=spec)
 
     def crd(self):
@@ -93,6 +124,12 @@ class Operator:
             "standsInFor": f"{self.name}/manager",
             "webhookPort": port,
         }
+        return {"name": f"{self.name}-process", "process": process | fields}
+
+    def manager(self, **fields):
+        """A stand-in that has only what its pod has."""
+        process = {"command": ["${python}", str(MANAGER), "${pod.args}"]}
+        process |= {"standsInFor": f"{self.name}/manager"}
         return {"name": f"{self.name}-process", "process": process | fields}
 
     def assert_served(self, project, name):

@@ -4,17 +4,16 @@ import re
 import shlex
 import signal
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 
 from devenv.concurrency import background
-from devenv.environment import down
 from devenv.environment.processes import building
 from devenv.environment.processes.recipe import Recipe
 from devenv.environment.processes.runner import Runner, stop_process
-from devenv.environment.state import State
+from devenv.environment.state import State, locked
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Emit, Notice
 from devenv.host import locks
@@ -30,13 +29,13 @@ LISTENING = re.compile(r"(?:^| )(?:--listen|-l|--inspect(?:-brk)?)[= ](?:[\w.]*:
 
 
 async def stop(workspace: Workspace, name: str, emit: Emit) -> None:
-    async with _runner(workspace, name, emit) as runner, _locked(workspace, emit):
+    async with _runner(workspace, name, emit) as runner, locked(workspace, emit):
         await runner.make_room()
 
 
 async def start(workspace: Workspace, name: str, emit: Emit, *, anew: bool = False) -> bool:
     """`anew` restarts one that runs. Returns whether it was started."""
-    async with _runner(workspace, name, emit) as runner, _locked(workspace, emit):
+    async with _runner(workspace, name, emit) as runner, locked(workspace, emit):
         _check_vacant(runner.daemon)
         if runner.daemon.is_running() and not anew:
             return False
@@ -46,7 +45,7 @@ async def start(workspace: Workspace, name: str, emit: Emit, *, anew: bool = Fal
 
 async def dotenv(workspace: Workspace, name: str, emit: Emit) -> Path:
     """A file of the variables with which something else can run the process, on the host."""
-    async with _runner(workspace, name, emit) as runner, _locked(workspace, emit):
+    async with _runner(workspace, name, emit) as runner, locked(workspace, emit):
         await runner.prepare()
         launch = await runner.launch(["", POD_ARGS], on_host=True)
     inherited = {key: launch.environ[key] for key in ("NO_PROXY", "no_proxy")}
@@ -61,7 +60,7 @@ async def run_instead(workspace: Workspace, name: str, command: Sequence[str], e
     async with _runner(workspace, name, emit) as runner, AsyncExitStack() as place:
         daemon = runner.daemon
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-            async with _locked(workspace, emit):
+            async with locked(workspace, emit):
                 _check_vacant(daemon)
                 was_running = daemon.is_running()
                 await place.enter_async_context(locks.hold(daemon.substitute))
@@ -73,7 +72,7 @@ async def run_instead(workspace: Workspace, name: str, command: Sequence[str], e
                 emit(Notice(name, str(error)))
                 code = 127
         if workspace.kubeconfig.exists() and daemon.folder.exists():  # else it has been removed
-            async with _locked(workspace, emit):
+            async with locked(workspace, emit):
                 await place.aclose()
                 await (_start(runner) if was_running else runner.make_room())
         return code
@@ -123,10 +122,6 @@ async def _runner(workspace: Workspace, name: str, emit: Emit) -> AsyncIterator[
     recipe = Recipe.load(workspace, name)
     async with connect(workspace.kubeconfig) as client:
         yield Runner(workspace, client, recipe, emit, lambda text: emit(Notice(name, text)))
-
-
-def _locked(workspace: Workspace, emit: Emit) -> AbstractAsyncContextManager[None]:
-    return locks.hold(workspace.folder, lambda: emit(down.waiting_for_lock()))
 
 
 def _check_vacant(daemon: Daemon) -> None:

@@ -32,6 +32,11 @@ class Call:
     def service(self) -> str:
         return self.server_name.partition(".")[0]
 
+    @property
+    def likeness(self) -> object:
+        """The same for an object's calls that would fare alike. It may have fifty webhooks."""
+        return self.caller, self.server_name, self.cluster_address[1], self.authorities
+
     def problem(self) -> str:
         """Why it would fail now, if it would."""
         return self.handshake(self.authorities) or self.unavailable
@@ -79,6 +84,4 @@ def problems(record: Record) -> list[str]:
 
 
 def distinct(calls: list[Call]) -> list[Call]:
-    """One for each object, of those that would fare alike. An operator may have fifty webhooks."""
-    alike = {(call.caller, str(call.cluster_address), call.authorities): call for call in calls}
-    return [*alike.values()]
+    return [*{call.likeness: call for call in calls}.values()]

@@ -248,9 +248,10 @@ class StandIn:
         record, volumes = self.record, self.volumes
         await certificates.issue(record.workspace, *certificates.serving(record.namespace))
         anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "name": record.token_anchor}
+        bound = {"boundObjectRef": anchor} if all(self.identity) else {}
         path = SERVICE_ACCOUNTS.path(self.pod.account, record.namespace, "token")
         for audience in {"", *volumes.audiences()}:
-            spec = {"expirationSeconds": TOKEN_SECONDS, "boundObjectRef": anchor}
+            spec = {"expirationSeconds": TOKEN_SECONDS, **bound}
             body = {"spec": spec | {"audiences": [*filter(None, [audience])]}}
             issued = await self.client.request("POST", path, body=body)
             write_private(volumes.token_file(audience), issued["status"]["token"])
@@ -283,6 +284,9 @@ async def _account_uid(client: Client, deployment: Obj, name: str) -> str:
 
 
 async def _anchor_uid(client: Client, record: Record, deployment: Obj) -> str:
+    """Empty if there can be none yet."""
+    if present := await client.get(SECRETS, record.token_anchor, record.namespace):
+        return str(present["metadata"]["uid"])
     owner = {"apiVersion": "apps/v1", "kind": DEPLOYMENTS.kind, "name": name_of(deployment)}
     metadata = {
         "name": record.token_anchor,
@@ -290,5 +294,10 @@ async def _anchor_uid(client: Client, record: Record, deployment: Obj) -> str:
         "ownerReferences": [owner | {"uid": deployment["metadata"]["uid"]}],
     }
     anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "type": "devenv.io/token-anchor"}
-    applied = await client.apply(anchor | {"metadata": metadata}, webhooks.MANAGER)
+    try:
+        applied = await client.apply(anchor | {"metadata": metadata}, webhooks.MANAGER)
+    except ApiError as error:
+        if record.host and "webhook" in error.message:  # its own, on a cluster that goes with us
+            return ""
+        raise
     return str(applied["metadata"]["uid"])

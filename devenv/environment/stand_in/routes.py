@@ -121,6 +121,8 @@ class Routes:
         A bundle that someone has put in the place of devenv's stays, unless `may_overrule`.
         """
         authority, calls = certificates.authority(self.record.workspace), self.calls()
+        # As they are now, so that one that changes meanwhile is not overwritten.
+        callers = {call.caller: self._callers[call.kind].objects["", call.name] for call in calls}
         outcomes: dict[object, str] = {}
 
         async def handshake(call: Call, trusted: str | None) -> str:
@@ -130,18 +132,16 @@ class Routes:
 
         problems = []
         for call in distinct(calls):
-            obj = self._callers[call.kind].objects.get(("", call.name))
-            if not obj or (call.authorities != "" and not await handshake(call, call.authorities)):
+            obj = callers[call.caller]
+            if call.authorities != "" and not await handshake(call, call.authorities):
                 continue
             was_ours = webhooks.ORIGINAL_BUNDLES in annotations_of(obj)
             is_open = (
                 may_overrule or not (call.authorities and was_ours) or webhooks.injections(obj)
             )
-            if call.authorities is not None and is_open and not await handshake(call, authority):
-                alike = (call.caller, call.cluster_address, call.authorities)
-                hooks = [
-                    c.hook for c in calls if (c.caller, c.cluster_address, c.authorities) == alike
-                ]
+            is_other = call.authorities not in (None, authority)
+            if is_other and is_open and not await handshake(call, authority):
+                hooks = [each.hook for each in calls if each.likeness == call.likeness]
                 await replace(self.client, webhooks.trusting(obj, hooks, authority))
                 problems.append((call, "its caBundle keeps being replaced"))
             else:

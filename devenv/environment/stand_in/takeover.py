@@ -87,7 +87,8 @@ async def check(install: Install, installed: Installed) -> None:
         return
     if not environment.provider.capabilities.containers:
         # CRDs are large, and one that converts comes with its Service.
-        asked = [r for r in webhooks.RESOURCES if r != CRDS or SERVICES.kind in kinds]
+        may_convert = installed.changed and SERVICES.kind in kinds
+        asked = [r for r in webhooks.RESOURCES if r != CRDS or may_convert]
         named = [(r, each.name) for r in asked for each in own if each.kind == r.kind]
         callers = await each(lambda found: client.get(*found), named)
         await making_way.warn_of_unserved(install, [*filter(None, callers)])

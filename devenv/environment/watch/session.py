@@ -13,7 +13,7 @@ from devenv.environment import down, up
 from devenv.environment.install import install_all
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
-from devenv.environment.state import State
+from devenv.environment.state import State, locked
 from devenv.environment.watch.changes import Changes, changes
 from devenv.environment.watch.inputs import Input, inputs_of
 from devenv.errors import Breakage, DevenvError, Failure
@@ -125,7 +125,7 @@ class _Session:
     async def _redo(self, environment: LiveEnvironment, first: Report) -> None:
         began, workspace, plan = time.monotonic(), environment.workspace, environment.plan
         await self._follow(plan)
-        async with locks.hold(workspace.folder, lambda: environment.emit(down.waiting_for_lock())):
+        async with locked(workspace, environment.emit):
             if not workspace.kubeconfig.exists():
                 await down.remove_if_hollow(workspace)
                 raise _Removed

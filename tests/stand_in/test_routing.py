@@ -1,48 +1,10 @@
+import json
+
 import psutil
 import pytest
 
-from devenv.environment.stand_in.pod import expand
-from tests.operator.installation import INJECTION, Operator
+from tests.operator.installation import INJECTION, Operator, installed, states
 from tests.project import Project
-
-
-@pytest.fixture
-def project(shared_project):
-    return shared_project
-
-
-def states(results):
-    return {name: result["state"] for name, result in results.items()}
-
-
-def installed(operator, *objects, name="all"):
-    return {"name": f"{operator.name}-{name}", "manifests": list(objects)}
-
-
-def test_it_runs_as_the_pod_would(project):
-    operator = Operator("pod")
-    env = [
-        {"name": "SPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}},
-        {"name": "ADDRESS", "value": "db.$(SPACE)"},
-        {"name": "LEVEL", "value": "info"},
-        {"name": "PATH", "value": "/only/in/the/image"},
-        {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db", "key": "password"}}},
-    ]
-    script = """
-        echo "$ADDRESS $LEVEL [$SIDECAR$PASSWORD]" $(ls "$DEVENV_WEBHOOK_CERT_DIR")
-        kubectl get secrets; echo done; exec sleep 600
-    """
-    process = operator.stand_in(
-        command=["sh", "-c", script], env={"LEVEL": "debug"}, ready={"log": "^done"}
-    )
-    objects = installed(operator, operator.namespace(), *operator.workload(*env))
-    project.environment(objects, process)
-    assert "PASSWORD" in project.up()["pod-process"]["notes"][0]
-    log = project.run("logs", "pod-process").stdout
-    assert "db.pod debug [] ca.crt tls.crt tls.key" in log
-    assert '"system:serviceaccount:pod:manager" cannot list resource "secrets"' in log
-    assert 'in the namespace "pod"' in log
-    assert project.get("pods", "-n", "pod") is None
 
 
 def test_webhooks_are_served_whatever_the_order_of_their_parts(project):
@@ -54,7 +16,7 @@ def test_webhooks_are_served_whatever_the_order_of_their_parts(project):
         installed(operator, operator.service(), name="service"),
     )
     project.up()
-    assert set(states(project.up()).values()) == {"unchanged"}
+    assert [name for name, state in states(project.up()).items() if state != "unchanged"] == []
     operator.assert_served(project, "one")
     [hook] = project.get("validatingwebhookconfiguration", "apart")["webhooks"]
     assert hook["clientConfig"]["service"]["path"] == "/validate"
@@ -136,8 +98,14 @@ def test_on_an_existing_cluster_webhooks_are_refused_and_down_hands_back(project
     guest.environment(*adopting, name="guest", cluster=cluster)
     assert "must reach this machine" in guest.up(code=1)["hooked-process"]["error"]
     assert (replicas(plain), replicas(hooked)) == (0, 2)
+    token = guest.home / "environments/guest/processes/plain-process/serviceaccount/token"
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview"}
+    review = json.dumps(review | {"spec": {"token": token.read_text()}})
     guest.run("down")
     assert replicas(plain) == 2
+    # The server remembers a token that it has accepted for ten seconds. It has not seen this one.
+    verdict = json.loads(project.kubectl("create", "-f-", "-ojson", input=review))["status"]
+    assert "invalidated" in verdict["error"]
 
 
 def test_an_object_that_precedes_its_webhook_fails_at_once_with_the_cure(project):
@@ -200,5 +168,103 @@ def test_a_misspelt_deployment_is_told_with_those_there_are(project):
     assert "typo/manager" in project.up(code=1)["typo-process"]["error"]
 
 
-def test_references_are_filled_as_a_kubelet_fills_them():
-    assert expand("$(A) $$(A) $(B) $A $$", {"A": "1"}) == "1 $(A) $(B) $A $$"
+def test_an_operator_makes_its_own_certificate_and_status_tells_of_a_wrong_bundle(project):
+    operator = Operator("own")
+    secret = {"name": "cert", "secret": {"secretName": "manager"}}
+    container = {
+        "args": ["--own-certificate", "--webhook-port=8443", "--cert-dir=/etc/own"],
+        "ports": [{"name": "hooks", "containerPort": 8443}],
+        "volumeMounts": [{"name": "cert", "mountPath": "/etc/own"}],
+    }
+    objects = [
+        *(operator.namespace(), operator.crd(), operator.object("v1", "Secret")),
+        *(*operator.workload(volumes=[secret], **container), operator.service("hooks")),
+        *(*operator.webhooks(), operator.all_rights()),
+    ]
+    project.environment(installed(operator, *objects), operator.manager())
+    project.up()
+    operator.assert_served(project, "one")
+    configuration = project.get("validatingwebhookconfiguration", "own")
+    bundle = project.get("secret", "manager", "-n", "own")["data"]["ca.crt"]
+    assert configuration["webhooks"][0]["clientConfig"]["caBundle"] == bundle
+    assert project.json("status")["healthy"]
+
+    project.kubectl("delete", f"widgets.v1.{operator.group}", "one")
+    removal = json.dumps([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}])
+    project.kubectl("patch", "validatingwebhookconfiguration", "own", "--type=json", "-p", removal)
+    [problem] = project.json("status", code=1)["components"][-1]["problems"]
+    assert problem.startswith("ValidatingWebhookConfiguration own: it does not trust")
+
+
+def test_a_certificate_is_supplied_and_an_aggregated_api_and_a_later_webhook_are_served(project):
+    operator = Operator("supplied")
+    spec = {"secretName": "serving", "dnsNames": ["manager.supplied.svc"]}
+    container = {
+        "args": ["--webhook-port", "9443", "--cert-dir=/tmp/certificates"],
+        "volumeMounts": [{"name": "cert", "mountPath": "/tmp/certificates"}],
+    }
+    volume = {"name": "cert", "secret": {"secretName": "serving"}}
+    api = operator.api_service()
+    api["metadata"]["annotations"] = {INJECTION: "supplied/manager"}
+    objects = [
+        *(operator.namespace(), operator.crd(), operator.service(), api),
+        *operator.workload(volumes=[volume], **container),
+        operator.object("cert-manager.io/v1", "Certificate", spec=spec),
+    ]
+    project.environment(installed(operator, *objects), operator.manager(network="private"))
+    project.up()
+    bundle = project.get("secret", "serving", "-n", "supplied")["data"]["ca.crt"]
+    assert project.get("apiservice", api["metadata"]["name"])["spec"]["caBundle"] == bundle
+    assert "APIResourceList" in project.kubectl("get", "--raw", f"/apis/stats.{operator.group}/v1")
+
+    project.kubectl("create", "-f", project.write("later.yaml", *operator.webhooks()))
+    trusted = "--for=jsonpath={.webhooks[0].clientConfig.caBundle}"
+    for kind in ("validating", "mutating"):
+        project.kubectl("wait", f"{kind}webhookconfiguration/supplied", trusted)
+    operator.assert_served(project, "one")
+    project.kubectl("delete", f"widgets.v1.{operator.group}", "one")
+
+
+def test_what_no_pod_will_answer_is_told_or_skipped(project):
+    operator = Operator("unserved")
+    objects = installed(operator, *operator.everything(), operator.api_service())
+    project.environment(objects)
+    [note] = [n for n in project.up()["unserved-all"]["notes"] if "nothing will answer" in n]
+    for part in ("APIService", "ValidatingWebhookConfiguration", "CustomResourceDefinition"):
+        assert part in note
+    assert "unserved: skip" in note
+    assert project.get("pods", "-n", "unserved")
+    assert project.get("endpointslices", "-n", "supplied") is None  # its stand-in has left
+
+    objects["manifests"].append(operator.widget("one", size=11))
+    project.environment(objects | {"unserved": "skip"})
+    project.up()
+    assert project.get(f"widgets.v2.{operator.group}", "one")["spec"] == {"size": 11}
+    assert project.get("apiservice", f"v1.stats.{operator.group}") is None
+
+
+def test_the_webhooks_that_the_first_release_rewrote_get_their_service_back(project):
+    operator = Operator("stored")
+    project.environment()
+    project.up()
+    objects = operator.everything()
+    for obj in objects[-2:]:
+        [hook] = obj["webhooks"]
+        original = {
+            "hooks": {hook["name"]: hook["clientConfig"]},
+            "annotations": {INJECTION: "a/b"},
+        }
+        obj["metadata"]["annotations"] = {"devenv.io/original-webhooks": json.dumps(original)}
+        hook["clientConfig"] = {"url": "https://127.0.0.1:9443/"}
+    project.kubectl("apply", "-f", project.write("stored.yaml", *objects))
+    route = {"target": "stored/manager", "host": "127.0.0.1", "services": ["manager"]}
+    file = project.home / "environments/test/stand-ins/stored-process/route.json"
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(route))
+
+    project.environment(operator.stand_in())
+    project.up()
+    operator.assert_served(project, "one")
+    migrated = project.get("validatingwebhookconfiguration", "stored")
+    assert migrated["webhooks"][0]["clientConfig"]["service"]["path"] == "/validate"
+    assert "devenv.io/original-webhooks" not in migrated["metadata"]["annotations"]
