@@ -1,6 +1,7 @@
 """Authenticated HTTP to one API server."""
 
 import json
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -74,8 +75,8 @@ class Transport:
                 self._login = await credentials.load(self._kubeconfig)
                 response = await self._send(method, path, headers, data, seconds)
             try:
-                for warning in response.headers.getall("Warning", ()):
-                    self._on_warning(warning.removeprefix("299 - ").strip('"').replace('\\"', '"'))
+                for warning in warnings_in(",".join(response.headers.getall("Warning", ()))):
+                    self._on_warning(warning)
                 if response.status >= 400:
                     raise await _refusal(response)
                 yield response
@@ -101,6 +102,12 @@ class Transport:
             proxy=login.proxy,
             timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=10),
         )
+
+
+def warnings_in(header: str) -> list[str]:
+    """Each is `CODE AGENT "TEXT"`. As in kubectl, only the code 299 is meant for users."""
+    found = re.findall(r'(\d{3}) [^ ]+ "((?:[^"\\]|\\.)*)"', header)
+    return [re.sub(r"\\(.)", r"\1", text) for code, text in found if code == "299"]
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
