@@ -45,6 +45,7 @@ steps:
 reproduced:
   - name: The worker has lost the administrator's taint
     expect: {apiVersion: v1, kind: Node, metadata: {name: "${cluster}-worker"}, spec: {taints: []}}
+    for: 500ms
   - name: It was the controller that removed it
     expect:
       apiVersion: events.k8s.io/v1

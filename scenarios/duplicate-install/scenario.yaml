@@ -83,6 +83,7 @@ reproduced:
   - name: Helm never recorded the first install
     expect: &first {apiVersion: v1, kind: Secret, metadata: {labels: {owner: helm, name: first}}}
     count: 0
+    for: 500ms
   - name: The reinstall left no controller
     expect:
       apiVersion: apps/v1
@@ -95,6 +96,7 @@ reproduced:
 fixed:
   - name: Helm recorded the first install
     expect: *first
+    for: 500ms
   - name: The reinstall deployed the controller
     expect: {apiVersion: apps/v1, kind: Deployment, metadata: {labels: {app.kubernetes.io/instance: again}}}
   - name: The guard names the Deployment that is in the way

@@ -44,3 +44,4 @@ reproduced:
 fixed:
   - name: An event on the worker tells of the taint
     expect: *event
+    for: 500ms

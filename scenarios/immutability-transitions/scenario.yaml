@@ -68,9 +68,11 @@ reproduced:
       spec: {class: slow, zone: west, backup: {bucket: theirs}}
   - name: The frozen zone was set after creation
     expect: *late
+    for: 500ms
 fixed:
   - name: All three fields are as they were created
     expect: *original
+    for: 500ms
   - name: The bare Volume gained its class, and no zone
     expect:
       {apiVersion: example.io/v1, kind: Volume, metadata: *bare, spec: {class: fast, zone: null}}

@@ -67,6 +67,7 @@ fixed:
   - name: The gpu pool's taint is gone
     expect: *tainted
     count: 0
+    for: 500ms
   - name: The pod runs
     expect: {apiVersion: v1, kind: Pod, metadata: {name: web}, status: {phase: Running}}
     within: 2m

@@ -48,6 +48,9 @@ reproduced:
     expect: *pending
     for: 500ms
 fixed:
+  - name: The worker is still tainted
+    expect: {apiVersion: v1, kind: Node, spec: {taints: [{key: readiness.k8s.io/security-agent-ready}]}}
+    for: 500ms
   - name: The worker's taint has the value that the rule has
     run: |
       rule=$(kubectl get nodereadinessrule security-agent -o jsonpath='{.spec.taint.value}')

@@ -63,5 +63,6 @@ fixed:
   - name: No rule is left
     expect: {apiVersion: readiness.node.x-k8s.io/v1alpha1, kind: NodeReadinessRule}
     count: 0
+    for: 500ms
   - name: The worker was released
     expect: {apiVersion: v1, kind: Node, metadata: {name: "${cluster}-worker"}, spec: {taints: []}}
