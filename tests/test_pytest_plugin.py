@@ -75,7 +75,9 @@ def test_a_broken_scenario_is_reported_with_its_line(project):
     with_scenario(project)
     project.write("e2e/misspelt.yaml", SCENARIO.replace("within", "withn"))
     project.write("e2e/unclosed.yaml", SCENARIO.replace("red}", "red"))
+    project.write("e2e/unversioned.yaml", SCENARIO.replace("devenv/v1", "devnev/v1"))
     printed = pytest_in(project, code=2)
+    assert "unversioned.yaml:2: apiVersion" in printed
     assert "misspelt.yaml:12: steps[0].withn: unknown key" in printed
     assert "unclosed.yaml:" in printed
     assert "devenv/spec" not in printed
@@ -113,3 +115,12 @@ def test_scenarios_and_fixtures_under_xdist(project):
     assert "data.is" in unmet and "green" in unmet
     assert "devenv/api" not in printed and "anyio" not in printed
     assert not any(project.home.glob("environments/*"))
+
+
+def test_a_failed_test_shows_the_last_lines_and_saves_evidence_without_secrets(project):
+    secret = PAINT | {"kind": "Secret", "data": None, "stringData": {"a": "hunter2"}}
+    process = {"command": ["sh", "-c", "echo why hunter2; exec sleep 600"], "ready": {"log": "why"}}
+    project.environment({"name": "s", "manifests": [secret]}, {"name": "op", "process": process})
+    project.write("test_it.py", "def test_it(devenv_pristine): assert False")
+    assert "why (hidden)" in pytest_in(project, "--devenv-artifacts=saved", code=1)
+    assert (project.folder / "saved/test_it.py.test_it/logs/op.log").read_text() == "why (hidden)\n"

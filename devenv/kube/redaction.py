@@ -30,7 +30,10 @@ COMMON = {b"true", b"false", b"null", b"default"}
 PIECE = 48  # a longer value is sought in pieces, so a part of it is found too
 LONGEST_DUMP = 2**14  # of a value that is also sought as hex, and as Go prints bytes
 
+# Gzip in base64, once or twice. Releases are large and many, so they are known by their look.
+HELM_RELEASE = re.compile(r"(?:H4sI|SDRzS)[\w+/]{100,}=*")
 CREDENTIALS = [
+    HELM_RELEASE,
     re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(?:-----END [A-Z ]*PRIVATE KEY-----)?"),
     re.compile(r"LS0tLS1CRUdJTi[\w+/]{40,}=*"),  # PEM in base64, as in a kubeconfig
     re.compile(r"Bearer ([\w.~+/-]{8,}=*)"),
@@ -42,7 +45,6 @@ ESCAPE = re.compile(
 )
 LETTERS_OR_ESCAPE = re.compile(f"{ESCAPE.pattern}|([0-9A-Za-z]+)")
 NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
-HELM_RELEASE = b"H4sI"  # gzip in base64: large, and quoted only as it is
 GO_ESCAPES = {ord(sign): f"\\u{ord(sign):04x}" for sign in "&<>"}
 # Within a value that is a file, such as a registry login or a connection string.
 EMBEDDED = re.compile(
@@ -151,8 +153,8 @@ def _texts(part: Any) -> Iterator[str]:
 
 def _forms(value: bytes) -> set[str]:
     """A quotation may hold just one line of a value, or just the password in it."""
-    if value.startswith(HELM_RELEASE):
-        return {value.decode(errors="replace"), base64.b64encode(value).decode()}
+    if HELM_RELEASE.fullmatch(value[:200].decode(errors="replace")):
+        return set()
     lines: set[str] = set()
     with suppress(UnicodeDecodeError):
         lines.update(map(str.strip, CERTIFICATE.sub("", value.decode()).splitlines()))

@@ -1,14 +1,17 @@
 """The `apply`, `patch` and `delete` steps."""
 
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import TypeVar
 
 import anyio
 
 from devenv.concurrency import each
+from devenv.environment import sources
 from devenv.environment.install import apply_manifests
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.stand_in import refusals
@@ -40,17 +43,47 @@ T = TypeVar("T")
 
 
 SHOWN = 10
+EXPORT = re.compile(rb"""\b(resourceVersion|uid)["']?:""")
 
 
 async def apply(environment: LiveEnvironment, step: Apply, seconds: float) -> list[Obj]:
     objects = await apply_manifests(environment, step.sources, step.folder, seconds)
-    # A file's status is mostly what an export left in it. One that is written in place is meant.
-    for obj in fill_images([s for s in step.sources if isinstance(s, dict)], environment.images):
-        if not dropping.is_empty(obj.get("status")) and obj["kind"] != CRDS.kind:
+    client = environment.client
+
+    async def complete(obj: Obj) -> None:
+        if not dropping.is_empty(obj.get("status")) and is_status_meant():
             place = {"name": name_of(obj), "namespace": namespace_of(obj) or "default"}
             status = {key: obj[key] for key in ("apiVersion", "kind", "status")}
             await patch(environment, Patch(patch=status | {"metadata": place}), seconds)
+        group = Ref.of(obj).group
+        # A custom resource's unknown field is refused. A built-in kind's may be behind a gate.
+        if "spec" in obj and ("." not in group or group.endswith(".k8s.io")):
+            stored = await client.get(await client.resource_of(obj), *key_of(obj)[::-1])
+            _check_kept({"spec": obj.get("spec")}, None, stored or obj)
+
+    is_status_meant = cache(partial(_has_no_export, step))
+    await each(complete, [obj for obj in objects if obj["kind"] != CRDS.kind])
     return objects
+
+
+def _has_no_export(step: Apply) -> bool:
+    """The status in what `kubectl get` printed is old, and would pass for a controller's."""
+    return all(
+        not dig(source, "metadata", "uid")
+        if isinstance(source, dict)
+        else isinstance(source, Path)
+        and source.is_file()
+        and not EXPORT.search(source.read_bytes())
+        for source in sources.expand(step.sources, step.folder, ())
+    )
+
+
+def _check_kept(written: Obj, before: Obj | None, stored: Obj) -> None:
+    if lost := dropping.dropped(written, before, stored):
+        raise Failure(
+            f"{Ref.of(stored)}: the server accepted the write, but dropped {', '.join(lost)}",
+            "If that is what you expect, add `fails: dropped`.",
+        )
 
 
 async def patch(environment: LiveEnvironment, step: Patch, seconds: float) -> list[Obj]:
@@ -94,11 +127,7 @@ async def patch(environment: LiveEnvironment, step: Patch, seconds: float) -> li
             except ApiError as error:
                 if error.status != 404:  # it has no such subresource
                     raise
-        if lost := dropping.dropped(body, target, stored):
-            raise Failure(
-                f"{Ref.of(target)}: the server accepted the patch, but dropped {', '.join(lost)}",
-                "If that is what you expect, add `fails: dropped`.",
-            )
+        _check_kept(body, target, stored)
         return stored
 
     return await _to_each(

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import anyio
 
-from devenv.environment import activity
+from devenv.environment import proxying
 from devenv.environment.live import LiveEnvironment
 from devenv.errors import Breakage, DevenvError
 from devenv.host import frozen
@@ -78,5 +78,5 @@ class HealthCheck:
 
     def _servers(self) -> list[Daemon]:
         workspace = self._environment.workspace
-        proxy = Daemon(activity.proxy_folder(workspace))
+        proxy = proxying.daemon(workspace)
         return [*workspace.server_daemons(), *([proxy] if proxy.log.exists() else [])]

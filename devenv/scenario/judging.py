@@ -104,13 +104,16 @@ class Judge:
         """Both lists are awaited at once. One that has proof ends the other's wait."""
         looks: dict[Side, _Look] = {}
         order: list[Side] = []  # in which they came to hold
+        unproved: dict[Side, float] = {}  # and since when
         deadline = anyio.current_time() + WITHIN_SECONDS
         judged = {side: anyio.Event() for side in SIDES}
 
         async def race(side: Side) -> None:
             looks[side] = await self._look(side)
             if looks[side].holds and await self._has_proof(side, looks[side]):
+                order.append(side)
                 tasks.cancel_scope.cancel()
+                return
             judged[side].set()
             # A command cannot wait for what it looks for, so it is asked again.
             while self._stops_at_command(side, looks[side]) and anyio.current_time() < deadline:
@@ -121,13 +124,20 @@ class Judge:
                 looks[side] = await self._look(side, within=0)
             if looks[side].holds:
                 order.append(side)
+                unproved[side] = anyio.current_time()
                 self._on_step(f"it looks {side}; giving `{_other(side)}` its time to show")
 
         async with task_group() as tasks:
             for side in SIDES:
                 tasks.start_soon(race, side)
+        for side, since in unproved.items():
+            if (waited := anyio.current_time() - since) > LAST_GLANCE_SECONDS * 2:
+                self._result.notes.append(
+                    f"`{side}` held with nothing seen to happen, so `{_other(side)}` was given"
+                    f" {waited:.0f} s. A `for` on one of its checks says how long is enough."
+                )
         for side in SIDES:
-            if side not in looks:
+            if side not in looks or (order and self._stops_at_command(side, looks[side])):
                 looks[side] = await self._look(side, within=0)
                 order += [side] * looks[side].holds
         # The first to hold may have described only a state that has passed since.

@@ -8,12 +8,13 @@ from typing import Any
 
 from devenv.errors import BadInput
 from devenv.kube.objects import Obj, dig, without
-from devenv.kube.schemas import METADATA, Schema
+from devenv.kube.schemas import METADATA, TEXT, Schema
 from devenv.spec.patterns import ADVICE, ITEM, TYPES, Field, fields_of, is_to_be_captured
 from devenv.spec.problems import suggestion
 
 # Their values are words of an API, which few schemas list.
 WORDS = ("type", "status", "reason", "phase", "kind")
+IMPLICIT: dict[str, Obj] = {"apiVersion": TEXT, "kind": TEXT, "metadata": METADATA}  # in a CRD
 CONDITION_STATUSES = ("True", "False", "Unknown")
 
 
@@ -45,8 +46,8 @@ def locate(path: tuple[str, ...], schema: Schema, kind: str) -> tuple[Obj, bool]
     for depth, key in enumerate(path):
         fields = inner.get("properties")
         is_entry = False
-        if (depth, key) == (0, "metadata"):
-            inner = METADATA
+        if key in IMPLICIT and (depth == 0 or inner.get("x-kubernetes-embedded-resource")):
+            inner = IMPLICIT[key]
         elif key == ITEM:
             inner = dig(inner, "items", default={})
         elif fields and key in fields:

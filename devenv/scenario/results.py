@@ -46,7 +46,7 @@ class Result:
     epilogue: list[str] = field(default_factory=list)  # what changed while the verdict was sought
     timeline: list[TimelineEntry] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)  # of the clean-up, apart from the verdict
+    notes: list[str] = field(default_factory=list)  # apart from the verdict
     artifacts: Path | None = None
     kept: str | None = None  # the name of the environment that was left running
 

@@ -7,8 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, WithJsonSchema
 
-from devenv.kube.matching import is_operation as is_operation
-from devenv.kube.matching import matches
+from devenv.kube.matching import is_operation, matches
 from devenv.kube.objects import Obj
 from devenv.spec.problems import suggestion
 from devenv.spec.scalars import resolve, typed

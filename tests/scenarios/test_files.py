@@ -5,9 +5,15 @@ import pytest
 from devenv.errors import BadInput
 from devenv.scenario import catalog
 from devenv.spec.blueprint import Overrides
-from tests.scenarios.writing import NODE, config_map, scenario
+from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
 CHECK = {"expect": NODE}
+LOG = {"apiVersion": "devenv/v1", "kind": "Log"}
+STALE = {"component": "idler", "when": {"resource": "nodes"}, "do": "stale", "asOf": "a"}
+
+
+def running(*steps):
+    return scenario("s", *steps, components=[IDLER])
 
 
 @pytest.mark.parametrize(
@@ -32,6 +38,26 @@ CHECK = {"expect": NODE}
         (scenario("s", CHECK, variants={"a": {"vars": {"typo": 1}}}), "nothing uses it"),
         (scenario("s", CHECK, variants={"a": {"profiles": ["hub"]}}), "no component has 'hub'"),
         (scenario("s", {"run": "true", "stdout": "${x}"}, vars={"x": ""}), "stdout"),
+        (scenario("s", CHECK | {"count": {"$gte": 0}}), "every number"),
+        (scenario("s", CHECK | {"since": "a"}), "`since` goes with"),
+        (scenario("s", CHECK | {"count": 0, "capture": {"a": "kind"}}), "needs a match"),
+        (scenario("s", CHECK | {"capture": {"x": "kind"}}, vars={"x": 1}), "has that name"),
+        (
+            scenario("s", {"expect": config_map("${x}")}, CHECK | {"capture": {"x": "kind"}}),
+            r"s.yaml:\d+: steps\[0\].*'x' is not defined",
+        ),
+        (running({"expect": LOG | {"lnie": "a"}}), r"s.yaml:\d+: .*did you mean 'line'"),
+        (running({"expect": LOG | {"component": "idle"}}), r"s.yaml:\d+: .*mean 'idler'"),
+        (running({"expect": LOG | {"kind": "Logs"}}), "did you mean 'Log'"),
+        (running({"expect": LOG | {"kind": "Exit", "code": "two"}}), "is a number"),
+        (running({"expect": LOG | {"kind": "Request", "verb": "put"}}), "as in RBAC"),
+        (running({"expect": LOG, "since": "a", "name": "a"}), r"s.yaml:\d+: .*no earlier step"),
+        (running({"fault": STALE}, CHECK), r"s.yaml:\d+: steps\[0\].fault.asOf: no earlier"),
+        (running({"fault": STALE | {"asof": "a"}}, CHECK), "did you mean 'asOf'"),
+        (running({"heal": "idle"}, CHECK), "did you mean 'idler'"),
+        (running({"restart": "idle"}, CHECK), "did you mean 'idler'"),
+        (running({"simulate": {"redy": False}}, CHECK), "did you mean 'ready'"),
+        (running({"delete": LOG}, CHECK), "can only be expected"),
         (scenario("../x", CHECK), "will not do"),
         (scenario("s", CHECK, environment="absent.yaml"), "there is no file"),
     ],
@@ -73,6 +99,19 @@ def test_running_nothing_is_no_success(project):
     assert "requires containers" in result["reason"]
     project.run("run", "--bisect", code=125)
     project.run("run", "--variant", "absent", code=2)
+
+
+def test_what_the_provider_cannot_do_is_skipped_with_the_reason(project):
+    on_kind = {"environment": {"cluster": {"provider": "kind"}}}
+    pods = {"name": "pods", "manifests": [config_map("a")]}
+    for written in (
+        scenario("a", {"simulate": {"ready": False}}, CHECK) | on_kind,
+        scenario("b", {"expect": LOG | {"component": "pods"}}, components=[pods]),
+        scenario("c", {"heal": "idler"}, CHECK, components=[IDLER | {"providers": ["kind"]}]),
+    ):
+        project.write(f"scenarios/{written['name']}.yaml", written)
+    a, b, c = (each["reason"] for each in project.json("run", code=1)["results"])
+    assert "simulates pods" in a and "requires containers" in b and "component idler" in c
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_run(project):

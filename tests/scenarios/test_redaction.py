@@ -1,4 +1,5 @@
 import base64
+import gzip
 import html
 import json
 import shlex
@@ -68,6 +69,19 @@ def test_a_password_within_a_value_is_hidden_on_its_own():
     login = json.dumps({"auths": {"example.io": {"username": "reader", "password": "hunter2"}}})
     for value in (login, "db://reader:hunter2@db/app", "user=reader\npassword = hunter2"):
         assert knowing(value).text("reader has hunter2") == f"reader has {HIDDEN}"
+
+
+def test_a_helm_release_is_hidden_unseen():
+    release = base64.b64encode(gzip.compress(bytes(range(256))))
+    for quoted in (release, base64.b64encode(release)):
+        assert Redactor().text(quoted.decode()) == HIDDEN
+
+
+@given(st.integers(1, 40_000))
+def test_a_stream_hides_a_value_that_lies_across_two_chunks(size):
+    text = f"{'x ' * 10_000}{CORE}-password " * 4
+    chunks = [text[start : start + size + 99] for start in range(0, len(text), size + 99)]
+    assert "".join(knowing(f"{CORE}-password").stream(chunks)) == f"{'x ' * 10_000}{HIDDEN} " * 4
 
 
 def test_a_large_value_that_repeats_itself_is_hidden():

@@ -4,8 +4,10 @@ import base64
 import json
 import os
 import signal
+import time
 from xml.etree import ElementTree
 
+import psutil
 import pytest
 
 from tests.project import wait_gone
@@ -18,14 +20,14 @@ PRISTINE = [{"expect": config_map("mark"), "count": 0, "within": 1}, {"apply": c
 EITHER = {"reproduced": [{"expect": NODE}], "fixed": [{"expect": config_map("never")}]}
 
 
-def kill(folder, name):
+def kill(folder, name, how="kill"):
     """A step that kills one of the environment's own daemons."""
     script = (
         "import os, psutil\n"
         f"mark = os.path.join(os.path.dirname(os.environ['KUBECONFIG']), '{folder}', '{name}')\n"
         "for p in psutil.process_iter(['environ', 'cmdline']):\n"
         "    if (p.info['environ'] or {}).get('DEVENV_PROCESS') == mark:\n"
-        "        if 'keeper.py' not in ' '.join(p.info['cmdline']): p.kill()\n"
+        f"        if 'keeper.py' not in ' '.join(p.info['cmdline']): p.{how}()\n"
     )
     return {"name": f"kill {name}", "run": f'"$python" - <<"END"\n{script}END'}
 
@@ -45,6 +47,7 @@ def ran(shared_project):
         scenario("leaky", *leaks, description=MARKUP, source="javascript:alert(1)"),
         scenario("dead-process", kill("processes", "idler"), components=[IDLER], **EITHER),
         scenario("dead-server", kill("servers", "kube-apiserver"), **EITHER),
+        scenario("frozen-server", kill("servers", "etcd", "suspend"), **EITHER),
         scenario(
             "bad-component", components=[{"name": "c", "process": {"command": ["false"]}}], **EITHER
         ),
@@ -66,7 +69,12 @@ def test_every_variant_gets_a_pristine_cluster(ran):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("dead-process", "idler was killed"), ("dead-server", "server"), ("bad-component", "code 1")],
+    [
+        ("dead-process", "idler was killed"),
+        ("dead-server", "server"),
+        ("bad-component", "code 1"),
+        ("frozen-server", "etcd is suspended"),
+    ],
 )
 def test_a_broken_environment_is_an_error_and_never_a_verdict(ran, name, reason):
     assert (ran[name]["verdict"], ran[name]["ok"]) == ("error", False)
@@ -82,6 +90,7 @@ def test_evidence_is_saved_for_the_unexpected_alone(ran, shared_project):
     assert "copy" in [
         obj["metadata"]["name"] for obj in json.loads((saved / "objects.json").read_text())
     ]
+    assert "(hidden)" in (saved / "output/3.stdout.log").read_text()
     assert isinstance(json.loads((saved / "events.json").read_text()), list)
     dead = shared_project.folder / ran["dead-process"]["artifacts"]
     assert "pid" in (dead / "logs/idler.log").read_text()
@@ -113,7 +122,7 @@ def test_users_text_stays_text(ran, shared_project):
 
 def test_junit_and_the_step_summary(ran, shared_project):
     suite = ElementTree.parse(shared_project.folder / "out/junit.xml").find("testsuite")
-    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["6", "1", "3"]
+    assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["7", "1", "4"]
     assert "| ✓ | pristine one | passed |" in (shared_project.folder / "summary.md").read_text()
 
 
@@ -150,3 +159,18 @@ def test_a_cluster_dies_with_its_runner(project, how):
     wait_gone(janitors)
     assert project.processes() == []
     assert list(project.home.glob("environments/*")) == []
+
+
+def test_ctrl_c_ends_a_regular_expression_that_would_run_for_years(project):
+    step = {"run": f"echo {'a' * 60}b; touch ran", "stdout": "^(a+)+$"}
+    project.write("s.yaml", scenario("s", step))
+    with project.start("run", "s.yaml") as runner:
+        process, spent = psutil.Process(runner.pid), None
+        while spent is None or process.cpu_times().user < spent + 0.5:  # nothing else shows it
+            assert runner.poll() is None
+            if spent is None and (project.folder / "ran").exists():
+                spent = process.cpu_times().user
+            time.sleep(0.05)
+        runner.send_signal(signal.SIGINT)
+        assert runner.wait(60) == 130
+    assert project.processes() == []

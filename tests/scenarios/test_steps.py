@@ -11,7 +11,7 @@ from devenv.concurrency import background
 from devenv.errors import BadInput, Failure
 from devenv.events import ignore
 from devenv.kube.redaction import Redactor
-from devenv.scenario import judging
+from devenv.scenario import judging, recording
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.health import ComponentDied
 from devenv.scenario.results import Result
@@ -125,7 +125,8 @@ async def test_for_sees_a_flicker_between_two_events(perform):
 
 async def test_observed_refuses_a_stale_status_and_shows_both_numbers(perform):
     version = {"name": "v1", "served": True, "storage": True, "subresources": {"status": {}}}
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    free = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": free, "status": free}}}
     crd = {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -284,18 +285,24 @@ async def test_a_name_that_several_hold_means_the_one_in_default(perform):
     await perform(expect=config_map("twin"), count=2, within=0.05)
 
 
-async def test_every_part_of_a_write_reaches_the_server_or_the_step_fails(perform):
+async def test_every_part_of_a_write_reaches_the_server_or_the_step_fails(perform, shared_project):
     service = named("Service", "balanced")
-    spec = {"type": "LoadBalancer", "ports": [{"port": 80}]}
+    spec = {"type": "LoadBalancer", "ports": [{"name": "p", "port": 80}]}
     first, second, third = ({"loadBalancer": {"ingress": [{"hostname": h}]}} for h in "abc")
     await perform(apply=service | {"spec": spec, "status": first})
     await perform(expect=service | {"status": first}, within=0.05)
-    for status, port, options in ((second, 81, {}), (third, 82, {"subresource": "status"})):
-        both = service | {"status": status, "spec": {"ports": [{"name": "p", "port": port}]}}
-        await perform(patch=both, type="merge", **options)
+    for status, name, options in ((second, "b", {}), (third, "c", {"subresource": "status"})):
+        both = service | {"status": status, "spec": {"selector": {"app": name}}}
+        await perform(patch=both, **options)
         await perform(expect=both, within=0.05)
     with pytest.raises(Failure, match=r"dropped metadata\.generation"):
         await perform(patch=named("Service", "balanced", generation=7))
+    gated = {"containers": [{"name": "c", "image": "x"}], "hostnameOverride": "h"}  # in alpha
+    await perform(apply=named("Pod", "gated") | {"spec": gated}, fails="dropped spec.hostname")
+    for metadata, count in (({"uid": "old"}, 0), ({}, 1)):
+        written = named("Service", "balanced", **metadata) | {"spec": spec, "status": first}
+        await perform(apply=str(shared_project.write("service.yaml", written)))
+        await perform(expect=service | {"status": first}, count=count, within=0.05)
 
 
 async def test_fails_is_not_met_by_a_name_an_echo_or_a_time_out(perform):
@@ -462,6 +469,14 @@ async def test_the_verdict_is_the_list_that_holds_once_the_other_has_had_its_tim
 async def test_an_absence_that_ends_a_scenario_has_to_last(judge):
     steps = [later("create cm f"), there("f", count=0, within=4)]
     assert (await judge(*steps)).startswith("failed")
+
+
+async def test_kinds_that_no_file_is_left_to_watch_are_still_recorded(environment, monkeypatch):
+    monkeypatch.setattr(recording, "SPARE_FILES", 10**9)
+    monkeypatch.setattr(recording, "ENOUGH_FILES", 10**12)
+    async with opened(environment, Redactor()) as session:
+        await environment.client.create(named("Namespace", "listed"))
+        assert await session.recorder.has_seen("Namespace", "listed")
 
 
 async def test_a_slip_in_a_check_that_is_never_reached_is_an_error(judge):

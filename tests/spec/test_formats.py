@@ -17,6 +17,8 @@ MEANT = [
     (SCENARIO | {"kind": "Senario"}, "scenario"),
     (SCENARIO | {"apiVersion": "v1"}, "scenario"),
     ({"apiVersion": "devenv/v1", "kind": "Environment", "name": "e"}, "environment"),
+    (SCENARIO | {"apiVersion": "devnev/v1", "kind": "Senario"}, "scenario"),
+    (SCENARIO | {"kind": "Environment"}, "scenario"),
     (FOREIGN, "manifests"),
     (QUOTING, "manifests"),
 ]
@@ -40,3 +42,8 @@ def test_the_name_decides_where_the_content_cannot(tmp_path, content):
     for stem, meant in (("scenario", "scenario"), ("devenv", "environment"), ("x", "manifests")):
         (file := tmp_path / f"{stem}.yaml").write_bytes(content)
         assert format_of(file) == meant
+
+
+def test_any_document_of_a_file_may_be_the_scenario(tmp_path):
+    (file := tmp_path / "x.yaml").write_text(yaml.dump_all([QUOTING, SCENARIO]))
+    assert format_of(file) == "scenario"
