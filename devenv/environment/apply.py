@@ -166,10 +166,13 @@ class Applier:
             if not await self._outlast(entry, live):
                 return
             live = None
+        is_strict = not install.component.helm  # Helm 3 lets unknown fields pass
         predecessors = [other.manager for other in entry.claims]
         try:
             stored = await patiently(
-                lambda: apply(install.client, obj, claim.manager, live, predecessors),
+                lambda: apply(
+                    install.client, obj, claim.manager, live, predecessors, is_strict=is_strict
+                ),
                 install.timeout,
                 lambda reason: install.working(f"retrying {entry}: {reason}"),
                 is_hopeless=lambda reason: refusals.cure(

@@ -6,7 +6,7 @@ import anyio
 
 from devenv.environment import built_images
 from devenv.environment.state import State, locked
-from devenv.errors import Breakage
+from devenv.errors import Breakage, Timeout
 from devenv.events import Emit, Notice, Working, ignore
 from devenv.host import frozen
 from devenv.host.stopping import stop
@@ -71,11 +71,17 @@ async def _leave_shared_cluster(
     from devenv.kube.client import connect
     from devenv.kube.errors import ApiError
 
+    def give_up(held: str) -> None:
+        raise Timeout(
+            held, "Start its controller, or remove the finalizer, and run `devenv down` again."
+        )
+
+    wanted = Wanted(data=not prune_data, volumes=not state.is_temporary)
     emit(Working(CLUSTER, "removing what this environment created"))
     try:
         async with connect(workspace.kubeconfig) as client:
             try:
-                outcomes = await prune(client, workspace, state.ledger, Wanted(data=not prune_data))
+                outcomes = await prune(client, workspace, state.ledger, wanted, give_up)
             finally:  # the stand-ins are about to stop either way
                 await hand_back_all(workspace, client)
     except (Breakage, ApiError) as error:

@@ -65,8 +65,8 @@ async def install_all(
     environment.installed -= finished.keys()
     environment.declared.clear()
     results.clear()
+    await _prune(environment)  # while a departing controller can still honour its finalizers
     await _stop_departed(environment)
-    await _prune(environment, is_urgent_only=True)
     ordered = await each(install_in_turn, components, limit=len(components))
     await _prune(environment, is_last=True)
     await _forget_departed(environment)
@@ -235,33 +235,30 @@ async def _forget_departed(environment: LiveEnvironment) -> None:
     state.components = {name: each for name, each in state.components.items() if name in declared}
 
 
-async def _prune(
-    environment: LiveEnvironment, *, is_urgent_only: bool = False, is_last: bool = False
-) -> None:
+async def _prune(environment: LiveEnvironment, *, is_last: bool = False) -> None:
     """Before, between and after the installs: each of them shows more of what is wanted."""
     ledger, holders = environment.state.ledger, environment.holders
     if not any(entry.stale_claims(holders) for entry in ledger.entries.values()):
         return
+    note = partial(environment.note, ComponentResult(CLUSTER))
     await environment.api_answers.wait()
     async with environment.pruning:
-        to_come = environment.to_come
         try:
             declared = await manifests.declared(environment)
         except DevenvError:
             if is_last:
-                message = "nothing was pruned, because a component's manifests cannot be read"
-                environment.note(ComponentResult(CLUSTER), message)
+                note("nothing was pruned, because a component's manifests cannot be read")
             return
         wanted = Wanted(
             holders,
             declared,
-            is_complete=not (is_urgent_only and to_come) and not any(c.helm for c in to_come),
+            is_complete=not any(component.helm for component in environment.to_come),
             data=not environment.prune_data,
             whole_releases=True,
             hooks=not environment.provider.capabilities.shared,
         )
         try:
-            outcomes = await prune(environment.client, environment.workspace, ledger, wanted)
+            outcomes = await prune(environment.client, environment.workspace, ledger, wanted, note)
         finally:
             environment.save()
     _tell(environment, outcomes, is_last)

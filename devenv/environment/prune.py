@@ -4,7 +4,7 @@
 """
 
 import itertools
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple
@@ -16,14 +16,14 @@ from devenv.environment import inventory
 from devenv.environment.components.helm.cli import lent
 from devenv.environment.components.helm.release import Release
 from devenv.environment.ledger import HELM, Claim, Entry, Ledger, key_of, release_of
-from devenv.errors import Timeout
+from devenv.errors import Failure
 from devenv.host.workspace import Workspace
 from devenv.kube.apply import withdraw
 from devenv.kube.client import Client
 from devenv.kube.dependents import Dependents
 from devenv.kube.managed_fields import managers_of
 from devenv.kube.objects import Obj, annotations_of, dig
-from devenv.kube.resources import CRDS
+from devenv.kube.resources import CLAIMS, CRDS
 from devenv.kube.stages import INTERCEPTORS, STAGES, stage
 from devenv.kube.watch import wait_gone
 
@@ -33,6 +33,7 @@ IN_THE_WAY = {CRDS.kind, "Ingress", "LimitRange", "ResourceQuota", "Service"}
 IN_THE_WAY |= {*INTERCEPTORS, "ValidatingAdmissionPolicyBinding"}
 CRD_DELETION_SECONDS = 10
 FINALIZER_SECONDS = 30
+Tell = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Wanted:
     declared: Set[str] = frozenset()  # the keys of objects that are about to be claimed
     is_complete: bool = True  # false while a chart is to come: only its install shows what it has
     data: bool = True  # false with --prune-data
+    volumes: bool = True  # false for a scenario's, whose data is of no use to anyone
     whole_releases: bool = False  # a release with data stays whole, and so keeps working
     hooks: bool = False  # delete hooks may run. One can delete anything, other people's objects too
 
@@ -144,8 +146,9 @@ def _of_object(
         for obj in facts.dependents
         if key_of(obj) not in earlier or earlier[key_of(obj)].action != Action.DELETE
     ]
-    if (lost or facts.data) and (wanted.data or not wanted.is_complete):
-        return Decision(Action.SPARE, f"holds {facts.data or listed(lost, 3)}")
+    data = facts.data if wanted.volumes or entry.kind != CLAIMS.kind else ""
+    if (lost or data) and (wanted.data or not wanted.is_complete):
+        return Decision(Action.SPARE, f"holds {data or listed(lost, 3)}")
     return Decision(Action.DELETE)
 
 
@@ -187,13 +190,13 @@ def listed(entries: list[Entry], most: int = 5) -> str:
 
 
 async def prune(
-    client: Client, workspace: Workspace, ledger: Ledger, wanted: Wanted
+    client: Client, workspace: Workspace, ledger: Ledger, wanted: Wanted, on_held: Tell
 ) -> list[Outcome]:
-    """Raises Timeout if a finalizer holds a custom resource whose controller is to go next."""
-    outcomes = await _Pruner(client, workspace, ledger, wanted).run()
+    """`on_held` hears of finalizers that hold custom resources whose controller is to go next."""
+    outcomes = await _Pruner(client, workspace, ledger, wanted, on_held).run()
     if any(each.entry.is_release and each.is_going for each in outcomes):
         settled = [each for each in outcomes if each.is_final]
-        return [*settled, *await prune(client, workspace, ledger, wanted)]
+        return [*settled, *await prune(client, workspace, ledger, wanted, on_held)]
     return outcomes
 
 
@@ -203,6 +206,7 @@ class _Pruner:
     workspace: Workspace
     ledger: Ledger
     wanted: Wanted
+    on_held: Tell
     releases: dict[str, Release] = field(default_factory=dict)
     facts: dict[str, Facts | None] = field(default_factory=dict)
 
@@ -271,7 +275,12 @@ class _Pruner:
         if release and decision.action == Action.UNINSTALL:
             async with release.sparing(decision.staying.__contains__):
                 with lent(self.workspace) as helm:
-                    await helm.run("uninstall", release.name, f"--namespace={release.namespace}")
+                    command = ["uninstall", release.name, f"--namespace={release.namespace}"]
+                    try:
+                        await helm.run(*command)
+                    except Failure as error:
+                        error.cure = f"To skip its hooks: helm {' '.join(command)} --no-hooks"
+                        raise
         elif release and decision.action == Action.DELETE:
             await release.forget()
         elif facts and decision.action == Action.DELETE:
@@ -301,11 +310,8 @@ class _Pruner:
 
         with anyio.move_on_after(FINALIZER_SECONDS):
             await each(wait, list(held.values()))
-        if held:
-            raise Timeout(
-                "\n".join(
-                    f"{Entry.of(obj)} is held back by {', '.join(obj['metadata']['finalizers'])}."
-                    for obj in list(held.values())[:10]
-                ),
-                "Start its controller, or remove the finalizer, and try again.",
-            )
+        if lines := [
+            f"{Entry.of(obj)} is held back by {', '.join(obj['metadata']['finalizers'])}."
+            for obj in held.values()
+        ]:
+            self.on_held("\n".join(lines[:10]))

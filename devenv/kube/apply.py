@@ -10,9 +10,9 @@ from typing import Any
 
 import tenacity
 
-from devenv.kube import managed_fields
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
+from devenv.kube.managed_fields import entries_of, fields_of, managers_of, merge_patch
 from devenv.kube.objects import Obj, dig, name_of, namespace_of, without
 from devenv.kube.resources import CRDS
 
@@ -20,15 +20,31 @@ METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 
 async def apply(
-    client: Client, obj: Obj, manager: str, live: Obj | None, predecessors: Collection[str] = ()
+    client: Client,
+    obj: Obj,
+    manager: str,
+    live: Obj | None,
+    predecessors: Collection[str] = (),
+    *,
+    is_strict: bool = True,
 ) -> Obj:
     """Returns at least the stored metadata. `live` has at least that of what was there.
 
-    `predecessors` are the managers under which the caller has written the object before.
+    `predecessors` are the managers under which the caller has written the object before. Unless it
+    `is_strict`, an unknown field is only warned of.
     """
     obj = _as_stored(_without_nulls(obj))
+
+    async def write_plainly(managers: Collection[str]) -> Obj:
+        if live is None:
+            return await _write(client, "POST", obj, obj, manager, is_strict)
+        stored = await _unite(client, obj, manager, {manager, *managers})
+        own, others = (fields_of(stored, is_) for is_ in (manager.__eq__, manager.__ne__))
+        patch = merge_patch(obj, stored, own, others)
+        return await _write(client, "PATCH", obj, patch, manager, is_strict)
+
     if live is None and obj["kind"] == CRDS.kind:  # a large apply is slow: the server reads YAML
-        return await _write(client, "POST", obj, obj, manager)
+        return await write_plainly(())
     if live and _has_updated(live, manager):
         await _unite(client, obj, manager, {manager})
     try:
@@ -36,19 +52,18 @@ async def apply(
         if not (live and _has_lost_empties(without(obj, "metadata", "status"), stored)):
             return stored
     except ApiError as error:
-        if error.status == 500 and "typed" in error.message and "not declared" not in error.message:
-            if live is None:
-                return await _write(client, "POST", obj, obj, manager)
-            return await _patch(client, obj, manager, predecessors)
+        is_unmergeable = error.status == 500 and "typed" in error.message
+        if is_unmergeable and not (is_strict and "not declared in schema" in error.message):
+            return await write_plainly(predecessors)
         if not (live and error.status == 422):
             raise
-    await _patch(client, obj, manager, ())
+    await write_plainly(())
     return await client.apply(obj, manager)  # a patch gains only the fields that it changes
 
 
 async def withdraw(client: Client, live: Obj, manager: str) -> None:
     """Remove the fields that only this manager has set."""
-    if manager in managed_fields.managers_of(live):
+    if manager in managers_of(live):
         if _has_updated(live, manager):
             await _unite(client, live, manager, {manager})
         metadata = {"name": name_of(live), "namespace": namespace_of(live)}
@@ -60,18 +75,14 @@ async def merge(client: Client, obj: Obj, patch: Obj, manager: str) -> Obj:
     return await _write(client, "PATCH", obj, patch, manager)
 
 
-async def _patch(client: Client, obj: Obj, manager: str, predecessors: Collection[str]) -> Obj:
-    live = await _unite(client, obj, manager, {manager, *predecessors})
-    own, others = (managed_fields.fields_of(live, is_) for is_ in (manager.__eq__, manager.__ne__))
-    return await merge(client, obj, managed_fields.merge_patch(obj, live, own, others), manager)
-
-
-async def _write(client: Client, method: str, obj: Obj, body: Obj, manager: str) -> Obj:
+async def _write(
+    client: Client, method: str, obj: Obj, body: Obj, manager: str, is_strict: bool = True
+) -> Obj:
     is_patch = method == "PATCH"
     stored = await client.request(
         method,
         (await client.resource_of(obj)).path(name_of(obj) * is_patch, namespace_of(obj)),
-        params={"fieldManager": manager, "fieldValidation": "Strict"},
+        params={"fieldManager": manager, "fieldValidation": "Strict" if is_strict else "Warn"},
         body=body,
         content_type="application/merge-patch+json" if is_patch else "application/json",
         accept=f"{METADATA},application/json",
@@ -80,7 +91,7 @@ async def _write(client: Client, method: str, obj: Obj, body: Obj, manager: str)
 
 
 def _has_updated(live: Obj, manager: str) -> bool:
-    entries = managed_fields.entries_of(live)
+    entries = entries_of(live)
     return any((each.get("manager"), each["operation"]) == (manager, "Update") for each in entries)
 
 
@@ -93,10 +104,10 @@ async def _unite(client: Client, obj: Obj, manager: str, managers: set[str]) -> 
     """Have all that these managers wrote pass for one apply, since only that can be taken back."""
     resource, place = await client.resource_of(obj), (name_of(obj), namespace_of(obj))
     live = await client.request("GET", resource.path(*place))
-    entries = managed_fields.entries_of(live)
+    entries = entries_of(live)
     if not (theirs := [entry for entry in entries if entry.get("manager") in managers]):
         return live
-    fields = managed_fields.fields_of(live, managers.__contains__)
+    fields = fields_of(live, managers.__contains__)
     one = without(theirs[-1], "subresource") | {"manager": manager, "operation": "Apply"}
     metadata = {
         "managedFields": [one | {"fieldsV1": fields}, *(e for e in entries if e not in theirs)],

@@ -347,3 +347,12 @@ def test_kustomize_is_given_its_flags_or_the_error_names_them(charts, site):
         assert flag not in component["kustomizeFlags"]
         component["kustomizeFlags"].append(flag)
     assert len(component["kustomizeFlags"]) == 2 and charts.values_of("tiny") == {"a": 1}
+
+
+def test_an_unknown_field_in_crds_is_a_warning(charts, site):
+    for versions in (("v1",), ("v1", "v2")):
+        crd = site.crd(versions=versions, spec={"descriptions": "a typo"})
+        charts.write(crds=[crd])
+        charts.install()
+        assert len(site.get(crd)["spec"]["versions"]) == len(versions)
+    assert "unknown field" in str(site.events)

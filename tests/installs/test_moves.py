@@ -2,6 +2,9 @@
 
 import pytest
 
+from tests.installs import samples
+from tests.installs.charts import hook
+
 
 @pytest.mark.parametrize("order", [("plain", "one", "two"), ("two", "one", "plain")], ids="-".join)
 def test_between_manifests_and_charts(charts, site, order):
@@ -93,3 +96,14 @@ def test_a_field_that_only_the_old_home_set_goes(charts, site):
         live = site.get(moving)
         assert live["data"] == moving["data"]
         assert ("annotations" in live["metadata"]) == (home != "plain")
+
+
+def test_an_object_is_whole_after_a_move_into_a_chart_that_failed_at_first(charts, site):
+    moving, stays = (
+        site.object("ConfigMap", name, data={"a": "1"}) for name in ("moving", "stays")
+    )
+    charts.up({"name": "plain", "manifests": [moving, stays]})
+    for exit_code in (1, 0):
+        charts.write(templates=[moving, hook(samples.job(site, "check", exit_code))])
+        result = charts.up({"name": "plain", "manifests": [stays]}, charts.component())["app"]
+        assert (bool(result.error), site.get(moving)["data"]) == (bool(exit_code), {"a": "1"})

@@ -31,7 +31,9 @@ def situations(draw):
     wanted = Wanted(
         draw(st.sets(st.sampled_from(HOLDERS), max_size=2)),
         draw(st.sets(st.sampled_from(sorted(live)), max_size=1)),
-        *(draw(st.booleans()) for _ in range(4)),
+        **{
+            name: draw(st.booleans()) for name in ("is_complete", "data", "whole_releases", "hooks")
+        },
     )
     facts = {}
     for entry in (each for each in entries if each.stale_claims(wanted.holders)):

@@ -51,14 +51,16 @@ class Rollouts:
     async def _follow(
         self, api_version: str, kind: str, namespace: str, waiting: dict[str, Entry]
     ) -> None:
-        resource = await self.client.resource(api_version, kind)
+        resource, unseen = await self.client.resource(api_version, kind), set(waiting)
         async with Mirror(self.client, resource, namespace) as mirror:
             async for changes in mirror:
                 for workload in (c.after for c in changes if c.after):
                     if name_of(workload) in waiting and await self._is_ready(workload):
                         del waiting[name_of(workload)]
-                for name in [name for name in waiting if (namespace, name) not in mirror.objects]:
-                    await self._judge_absent(waiting.pop(name))
+                doubtful, unseen = unseen | {name_of(c.latest) for c in changes}, set()
+                for name in doubtful:
+                    if name in waiting and (namespace, name) not in mirror.objects:
+                        await self._judge_absent(waiting.pop(name))
                 if not waiting:
                     return
 

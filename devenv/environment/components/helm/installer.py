@@ -58,7 +58,6 @@ class _Installer:
         self._release = Release(install.client, install.ledger, namespace, name)
         self._rewriter = Rewriter.of(install)
         self._rendered: list[Obj] = []
-        self._entering: set[str] = set()  # the keys of what moves here from another holder
 
     async def run(self, content: str) -> Installed:
         install, release = self._install, self._release
@@ -90,8 +89,9 @@ class _Installer:
         ready = await self._complete()
         prepared = await self._prepare(ready)
         claims = await self._upgrade(ready, is_first)
-        # Helm 3 patches a custom resource from its last manifest, blind to edits in the cluster.
-        await self._restore(self._entering | (edited if await self._is_helm_3() else set()))
+        # Helm 3 takes no field that is right already, and is blind to edits of a custom resource.
+        moved = {e.key for e, _ in install.ledger.held_by(install.holder) if len(e.claims) > 1}
+        await self._restore(moved | edited if await self._is_helm_3() else moved)
         install.ledger.settle(install.holder, [*prepared.claims, *claims])
         claim.digest = self._sealed(inputs)
         return Installed(True, self._brought)
@@ -218,7 +218,6 @@ class _Installer:
         }
         entering = [obj for obj in ours if key_of(obj) not in taken]
         await each(lambda obj: merge(install.client, obj, self._marks, HELM), entering)
-        self._entering = set(map(key_of, entering))
 
     async def _run_helm(self, ready: Path) -> list[Claim]:
         install, release = self._install, self._release
