@@ -136,7 +136,8 @@ def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
             return Health(name, "stopped", f"`devenv start {name}` starts it")
         return _of_daemon(daemon) if daemon.log.exists() else Health(name, state, "never started")
     problems = []
-    if not (proxy := Daemon(activity.proxy_folder(workspace))).is_running():
+    proxy = Daemon(activity.proxy_folder(workspace))
+    if proxy.folder.exists() and not proxy.is_running():  # 0.1 started processes without one
         problems.append(f"the proxy that takes its requests {proxy.ending()}")
     if stand_in := StandInRecord.all(workspace).get(name):
         problems += calls.problems(stand_in)

@@ -2,10 +2,12 @@
 
 import ipaddress
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, cast
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -28,6 +30,32 @@ def is_current(certificate: bytes) -> bool:
         return False
     now = datetime.now(UTC)
     return parsed.not_valid_before_utc <= now <= parsed.not_valid_after_utc - timedelta(days=1)
+
+
+def vouches_for(authorities: str, certificate: bytes, host: str) -> bool:
+    """Whether one of these PEM certificates has itself signed a current one, in DER, for a host."""
+    with suppress(ValueError, x509.ExtensionNotFound):
+        leaf = x509.load_der_x509_certificate(certificate)
+        alternatives = leaf.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        names = {name.lower() for name in alternatives.get_values_for_type(x509.DNSName)}
+        if names.isdisjoint([host, f"*.{host.partition('.')[2]}"]):
+            return False
+        return any(
+            _has_signed(issuer, leaf)
+            for issuer in x509.load_pem_x509_certificates(authorities.encode())
+        )
+    return False
+
+
+def _has_signed(issuer: x509.Certificate, leaf: x509.Certificate) -> bool:
+    now = datetime.now(UTC)
+    with suppress(ValueError, TypeError, InvalidSignature, x509.ExtensionNotFound):
+        leaf.verify_directly_issued_by(issuer)
+        may_sign = issuer.extensions.get_extension_for_class(x509.BasicConstraints).value.ca
+        return may_sign and all(
+            each.not_valid_before_utc <= now <= each.not_valid_after_utc for each in (issuer, leaf)
+        )
+    return False
 
 
 def new_key() -> bytes:

@@ -28,5 +28,5 @@ def _suspended(folder: Path) -> Iterator[tuple[Daemon, psutil.Process]]:
         with suppress(psutil.Error, OSError, SystemError):  # macOS raises all three
             if (process := psutil.Process(pid)).status() == psutil.STATUS_STOPPED:
                 mark = Path(process.environ().get(MARK, ""))
-                if mark.is_relative_to(folder):
+                if mark.is_relative_to(folder) and not Daemon(mark).is_substituted():
                     yield Daemon(mark), process

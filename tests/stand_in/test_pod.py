@@ -1,11 +1,14 @@
 """What is worked out from a Deployment, with no cluster."""
 
+import ssl
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from devenv.environment.stand_in import volumes, webhooks
 from devenv.environment.stand_in.pod import Pod, expand, main_container, with_ports_moved
+from devenv.host.certificates import Authority, vouches_for
 from devenv.host.source_files import Sources
 from tests.operator.installation import INJECTION, Operator
 
@@ -100,6 +103,16 @@ def test_trusting_touches_only_the_chosen_hook_and_can_be_undone():
     assert INJECTION not in trusting["metadata"]["annotations"]
     assert webhooks.distrusting(trusting, {("theirs", "manager")}, pem("devenv")) == trusting
     assert webhooks.distrusting(trusting, {("ours", "manager")}, pem("devenv")) == original
+
+
+def test_an_authority_vouches_for_a_certificate_of_its_own_name():
+    authority, namesake = Authority("one name"), Authority("one name")
+    issued = authority.issue("one name", hosts=["*.space.svc"]).certificate
+    issued = ssl.PEM_cert_to_DER_cert(issued.decode())
+    own, other = (each.pair.certificate.decode() for each in (authority, namesake))
+    assert vouches_for(other + own, issued, "hooks.space.svc")
+    assert not vouches_for(other, issued, "hooks.space.svc")
+    assert not vouches_for(own, issued, "hooks.elsewhere.svc")
 
 
 @pytest.mark.parametrize(

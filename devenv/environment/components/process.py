@@ -36,7 +36,7 @@ async def run(install: Install) -> Installed:
         await install.crds.take_snapshot()
 
     if process.stands_in_for:
-        await takeover.take_place(install)
+        await takeover.take_place(install, process.stands_in_for)
     runner = Runner(workspace, install.client, recipe, environment.emit, install.note)
     has_siblings = not daemon.is_running() and _others(install).keys() - environment.installed
     inputs = digest(built, await runner.prepare(SIBLING_SECONDS if has_siblings else 0))

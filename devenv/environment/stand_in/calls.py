@@ -45,18 +45,17 @@ class Call:
         """What goes wrong with one, checked as the API server checks it."""
         if not self.ports:
             return f"the Service leads port {self.cluster_address[1]} to no port of the container"
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.hostname_checks_common_name = False
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        if authorities is None:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif authorities:
-            with suppress(ssl.SSLError):  # then nothing is trusted
-                context.load_verify_locations(cadata=authorities)
+        from devenv.host.certificates import vouches_for  # slow to import
+
         ports = " or ".join(map(str, self.ports))
         try:
-            with socket.create_connection((self.relay[0], self.relay[1]), CONNECT_SECONDS) as plain:
-                context.wrap_socket(plain, server_hostname=self.server_name).close()
+            # OpenSSL cannot be the only judge. Unlike Go, it takes a certificate that bears its
+            # authority's name, as Knative's do, for self-signed.
+            presented = self._shake_hands(None)
+            if authorities is not None and not vouches_for(
+                authorities, presented, self.server_name
+            ):
+                self._shake_hands(authorities)
         except ssl.SSLCertVerificationError as error:
             why = error.verify_message if authorities else "it has no caBundle"
             return f"it does not trust the process's certificate for {self.server_name}: {why}"
@@ -67,6 +66,22 @@ class Call:
         except OSError as error:
             return f"port {ports} completes no TLS handshake: {error}"
         return ""
+
+    def _shake_hands(self, authorities: str | None) -> bytes:
+        """Returns the process's certificate."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.hostname_checks_common_name = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if authorities is None:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif authorities:
+            with suppress(ssl.SSLError):  # then nothing is trusted
+                context.load_verify_locations(cadata=authorities)
+        with (
+            socket.create_connection((self.relay[0], self.relay[1]), CONNECT_SECONDS) as plain,
+            context.wrap_socket(plain, server_hostname=self.server_name) as secured,
+        ):
+            return secured.getpeercert(binary_form=True) or b""
 
 
 def publish(record: Record, calls: list[Call]) -> None:

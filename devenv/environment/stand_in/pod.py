@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from posixpath import join, normpath
 
-from devenv.kube.objects import Obj, annotations_of, dig
+from devenv.kube.objects import Obj, annotations_of, dig, without
 
 LOOPBACK = "127.0.0.1"
 # In a Deployment, these describe its image's file system.
@@ -143,7 +143,9 @@ class Pod:
                 variables[name] = value
             elif not found[1].get("optional"):
                 missing.append(f"{name} (key {found[1]['key']} of {found[0]} {found[1]['name']})")
-        return {k: v for k, v in variables.items() if k not in HOST_VARIABLES}, missing
+        binary = [name for name, value in variables.items() if "\0" in value]
+        missing += [f"{name} (it holds a NUL byte)" for name in binary]
+        return without(variables, *binary, *HOST_VARIABLES), missing
 
     def downward(self, holder: Obj) -> str:
         """The value of a `fieldRef` or a `resourceFieldRef`."""

@@ -235,7 +235,9 @@ class StandIn:
             if self.pod.is_selected_by(service)
             for each in service["spec"].get("ports", [])
         }
-        for resource in webhooks.RESOURCES if targets else []:
+        # CRDs are slow to list, and most operators have a Service for their metrics.
+        is_promising = any("metrics" not in service for _, service, _ in targets)
+        for resource in webhooks.RESOURCES if is_promising else webhooks.CONFIGURATIONS:
             for obj in await self.client.items(resource, none_if=403):
                 for client in webhooks.clients_of(obj).values():
                     if port := targets.get(

@@ -179,7 +179,10 @@ async def wait_working(
                 # Nothing announces that a process listens. It may log each failed handshake.
                 await anyio.sleep(pause)
                 pause = min(pause * 1.2, LONGEST_PAUSE_SECONDS)
-    told = "; ".join(f"{call.caller}: {why}" for call, why in problems)
+    callers: dict[str, list[str]] = {}
+    for call, why in problems:
+        callers.setdefault(why, []).append(call.caller)
+    told = "; ".join(f"{', '.join(alike)}: {why}" for why, alike in callers.items())
     raise Failure(
         f"{record.name} did not serve the API server's calls within {seconds:g} s. {told}.",
         "If it listens on another port, set webhookPort to that. It has to present the"

@@ -45,8 +45,7 @@ async def prepare(environment: LiveEnvironment) -> None:
         if targets.get(name) != record.target:
             await _hand_back(client, record, is_replaced=record.target in targets.values())
     for name, target in targets.items():
-        host, subnet = await environment.provider.host_address() or ("", "")
-        Record(workspace, name, target).update(host=host, relayed_subnet=subnet)
+        await _record(environment, name, target)
 
 
 async def hand_back_all(workspace: Workspace, client: Client) -> None:
@@ -56,10 +55,10 @@ async def hand_back_all(workspace: Workspace, client: Client) -> None:
         await _hand_back(client, record)
 
 
-async def take_place(install: Install) -> None:
-    """Of the Deployment that the process stands in for. Returns once none of its pods runs."""
+async def take_place(install: Install, target: str) -> None:
+    """Returns once none of that Deployment's pods runs."""
     environment, client = install.environment, install.client
-    record = Record.load(environment.workspace, install.component.name)
+    record = await _record(environment, install.component.name, target)
     deployment = await find_deployment(client, record.target)
     is_foreign = environment.provider.capabilities.shared and not install.ledger.made(deployment)
     if is_foreign and not install.component.adopt:
@@ -110,6 +109,13 @@ async def check_reach(install: Install, calls: list[Call]) -> None:
                 f"{call.caller} cannot reach this machine at {call.relay[0]}:{call.relay[1]}.",
                 "Have the host's firewall accept connections from kind's Docker network.",
             )
+
+
+async def _record(environment: LiveEnvironment, name: str, target: str) -> Record:
+    host, subnet = await environment.provider.host_address() or ("", "")
+    record = Record(environment.workspace, name, target)
+    record.update(target=target, host=host, relayed_subnet=subnet)
+    return record
 
 
 async def _webhooks_for(client: Client, deployment: Obj) -> list[str]:

@@ -137,6 +137,8 @@ def project(folder: Path, files: Files) -> None:
                 shutil.rmtree(entry)
         elif entry.is_symlink() and entry.name not in names:
             entry.unlink()
+        elif entry.name in names and not entry.is_symlink():
+            shutil.rmtree(entry, ignore_errors=True)  # made for a subPath that was missing
     for name in (name for name in names if not os.path.lexists(folder / name)):
         (folder / name).symlink_to(f"{CURRENT}/{name}")
 
