@@ -22,6 +22,7 @@ from tests.project import Project, fetch_tools, wait_gone
 from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
 COMPONENTS = ({"name": "settings", "manifests": [config_map("settings", a="1")]}, IDLER)
+PROCESSES = 2 * 7  # five servers, the idler and its request proxy, each with a keeper
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +58,7 @@ def assert_recovers(project):
     project.up()
     assert project.json("status")["healthy"]
     assert project.get("configmap", "precious")
-    assert len(project.processes()) == 2 * 6  # five servers and a process, each with its keeper
+    assert len(project.processes()) == PROCESSES
 
 
 @pytest.mark.parametrize("server", SERVERS)
@@ -152,7 +153,7 @@ def test_signals_at_random_moments_of_up_down_and_run(project, how):
     project.environment(*COMPONENTS)
     interrupt("up", latest=2.5)
     project.up()
-    assert len(project.processes()) == 2 * 6
+    assert len(project.processes()) == PROCESSES
     interrupt("down", latest=0.5)
     project.run("down")
     assert_nothing_is_left()
@@ -168,7 +169,7 @@ def test_two_ups_at_once_make_one_environment(project):
     with project.start("up", "-ojson") as one, project.start("up", "-ojson") as other:
         reports = [json.loads(process.communicate()[0]) for process in (one, other)]
     assert sorted(report["components"][0]["state"] for report in reports) == ["ready", "unchanged"]
-    assert len(project.processes()) == 2 * 6
+    assert len(project.processes()) == PROCESSES
 
 
 def test_a_server_that_cannot_start_is_rolled_back_with_its_last_lines(project):
