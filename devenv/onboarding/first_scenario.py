@@ -11,12 +11,14 @@ from devenv.onboarding import samples
 from devenv.onboarding.installation import Installation, account_of
 from devenv.onboarding.pairing import Pair
 from devenv.onboarding.proposal import Proposal
-from devenv.onboarding.repository import Repository
+from devenv.onboarding.repository import PRODUCT, Repository
 from devenv.onboarding.samples import Sample
 
 APPLY = "Apply the sample"
 # What a controller writes whether or not it has work.
 HOUSEKEEPING = "^(leases|events|.*reviews)$"
+GO_WRITES_STATUS = r"\.Status\(\)|(Update|Apply|Patch)Status|\.Status\b[\w.]* = |&\w+\.Status\."
+GO_WRITES = r"\.(Apply|Create|CreateOr\w+|Patch|Update)\("
 
 
 @dataclass
@@ -33,7 +35,7 @@ def script(
     sample = samples.choose(repository, installation)
     if not sample or not (proposal.operator or (has_containers and proposal.left)):
         return Script("The environment comes up.", _coming_up(installation, proposal))
-    kind, origin = sample.subject["kind"], sample.file or "one with nothing in it"
+    kind, origin = sample.subject["kind"], sample.file or "an empty one"
     if sample.is_namespaced and proposal.pairs and _is_confined(installation, proposal.pairs[0]):
         sample = samples.placed(sample, installation.namespace_of(proposal.pairs[0].workload))
     missing = installation.lacks_namespaces(sample.objects)
@@ -43,19 +45,31 @@ def script(
     else:
         applied += _escaped(sample.objects)
     steps: list[Obj] = [{"name": APPLY, "apply": applied}]
-    guess = f"the operator acts on a {kind} with nothing else set up; the sample is {origin}"
-    if sign := _sign_of_action(sample, proposal.operator):
-        steps.append({"name": "The operator acts on it", "expect": sign})
-        return Script(f"The operator acts on a {kind}.", steps, [guess])
-    return Script(f"A {kind} is accepted.", [*steps, {"expect": _pattern(sample.subject)}])
+    if not (sign := _sign_of_action(repository, sample, proposal)):
+        return Script(
+            f"The sample {kind} is accepted.",
+            [*steps, {"expect": _pattern(sample.subject, sample.is_namespaced)}],
+        )
+    steps.append({"name": "The operator acts on it", "expect": sign})
+    guess = f"the operator acts on this {kind} with nothing else set up: {origin}"
+    return Script(f"The operator acts on the sample {kind}.", steps, [guess])
 
 
-def _sign_of_action(sample: Sample, process: str) -> Obj | None:
-    if status := sample.status():
+def _sign_of_action(repository: Repository, sample: Sample, proposal: Proposal) -> Obj | None:
+    """A project that has just been scaffolded writes nothing yet."""
+    is_go = proposal.program and proposal.program.import_path
+    sources = repository.named(r"(?!zz_|.*_test\.go).*\.go", PRODUCT) if is_go else []
+
+    def may(pattern: str) -> bool:
+        return not is_go or any(repository.find(file, pattern) for file in sources)
+
+    if (status := sample.status()) and may(GO_WRITES_STATUS):
         return _pattern(sample.subject, sample.is_namespaced) | {"status": status}
-    request = {"apiVersion": "devenv/v1", "kind": "Request", "component": process}
+    if not (proposal.operator and may(GO_WRITES)):
+        return None
+    request = {"apiVersion": "devenv/v1", "kind": "Request", "component": proposal.operator}
     write = {"verb": {"$regex": "^(create|update|patch)$"}, "code": {"$lte": 299}}
-    return request | write | {"resource": {"$not": {"$regex": HOUSEKEEPING}}} if process else None
+    return request | write | {"resource": {"$not": {"$regex": HOUSEKEEPING}}}
 
 
 def _is_confined(installation: Installation, pair: Pair) -> bool:

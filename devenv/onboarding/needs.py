@@ -18,21 +18,24 @@ def is_called(workload: Obj, objects: list[Obj]) -> bool:
     return any(dig(s, "spec", "selector", default={"": ""}).items() <= labels for s in services)
 
 
-def absent_sources(workload: Obj, objects: list[Obj]) -> str:
-    """The ConfigMaps and Secrets without which its pod would not start."""
+def absent_sources(containers: list[Obj], workload: Obj, objects: list[Obj]) -> str:
+    """The ConfigMaps and Secrets without which these containers of its pod would not start."""
     present = {(obj["kind"], name_of(obj)) for obj in objects}
     certificates = (obj for obj in objects if obj["kind"] == "Certificate")
     present |= {("Secret", dig(obj, "spec", "secretName")) for obj in certificates}
-    pod = _pod(workload)
+    pod = {
+        "spec": _pod(workload)["spec"] | {"initContainers": [], "containers": _stored(containers)}
+    }
     absent = {n.source for n in obstacles.needs_of(pod) if not n.is_optional} - present
     return " and ".join(f"the {kind} {name}" for kind, name in sorted(absent))
 
 
 def obstacle(workload: Obj, objects: list[Obj]) -> str:
     """Why its pod cannot start with the installation alone."""
-    if absent := absent_sources(workload, objects):
+    containers = obstacles.containers_of(_pod(workload))
+    if absent := absent_sources(containers, workload, objects):
         return f"it needs {absent}"
-    for container in obstacles.containers_of(_pod(workload)):
+    for container in containers:
         try:
             images.normalized(image := str(container.get("image")))
         except ValueError:

@@ -21,7 +21,6 @@ from devenv.spec.cluster import Cluster
 
 CERT_MANAGER = "cert-manager.io"
 RESERVED = ("crds", "image", "namespaces", "operator")  # names of other components
-FIRST_BUILD = "15m"  # it downloads and compiles every dependency
 
 
 @dataclass
@@ -62,6 +61,7 @@ class Proposal:
         replaced = [pair.workload for pair in (*self.pairs, self._stateful) if pair]
         self.left = [each for each in installation.objects(*WORKLOADS) if each not in replaced]
         self.operator = ""  # the component of the main process
+        self.program: Program | None = None  # and what that runs
 
         image = self._image()
         self._add_packages()
@@ -182,13 +182,15 @@ class Proposal:
                 for key in ("build", "command"):
                     process[key] = [f"{w}-{name}" if w == output else w for w in process[key]]
             guesses = [f"{target} runs {pair.program.label}: {pair.evidence}"] * pair.is_guess
-            if absent := needs.absent_sources(deployment, self._installation.objects()):
+            if absent := needs.absent_sources(
+                [pair.container], deployment, self._installation.objects()
+            ):
                 guesses.append(f"{name} makes, or does without, {absent}, which nothing installs")
             if self._host.has_private_networks and (ports := processes.fixed_ports(pair)):
                 process["network"] = "private"
                 guesses.append(
-                    f"{name} needs no internet; `network: private` keeps its fixed ports"
-                    f" ({', '.join(map(str, ports))}) off this machine's"
+                    f"{name} needs no internet; `network: private` is there for its fixed"
+                    f" ports ({', '.join(map(str, ports))})"
                 )
             component: Obj = {"needs": above} if self.pairs[1:] else {}
             component |= {"providers": ["embedded"]} if only_embedded else {}
@@ -210,9 +212,8 @@ class Proposal:
     def _add_process(
         self, name: str, program: Program, component: Obj, comment: str, guesses: list[str]
     ) -> None:
-        slow = {"timeout": FIRST_BUILD} if program.build else {}
-        name = self._add(name, slow | component, comment, guesses)
-        self.operator = self.operator or name
+        name = self._add(name, component, comment, guesses)
+        self.operator, self.program = self.operator or name, self.program or program
         warning = f"{program.tool} is not on PATH; install it before `devenv up`"
         is_absent = program.tool.isalnum() and not shutil.which(program.tool)
         self.warnings += [warning] * (is_absent and warning not in self.warnings)

@@ -47,7 +47,7 @@ def test_a_kubebuilder_project_runs_from_source_or_as_its_image(project):
             "config/all/all.yaml": [crd(), manager, monitor, *rights()],
             "config/samples/pot.yaml": pot(),
             "Dockerfile": "FROM golang\nRUN go build -tags fast \\\n  -o manager cmd/main.go\n",
-            "internal/a.go": "",
+            "internal/a.go": "r.Status().Update(ctx, pot)",
             "test/e2e/a.go": "",
         },
     )
@@ -247,6 +247,7 @@ def test_the_sample_fits_the_schema_and_goes_where_the_operator_looks(project):
         "README.md": f"Try:\n\n```yaml\n{yaml.dump(pot('shown'))}```\n",
     }
     applying, expecting = Written(project, go("cmd/pots") | files).steps
+    assert "status" not in expecting["expect"]  # this program writes none
     assert applying["apply"] == [pot() | {"metadata": {"name": "shown", "namespace": "pots"}}]
     assert expecting["expect"]["metadata"] == {"name": "shown", "namespace": "pots"}
 
