@@ -38,7 +38,8 @@ def script(
     kind, origin = sample.subject["kind"], sample.file or "an empty one"
     if sample.is_namespaced and proposal.pairs and _is_confined(installation, proposal.pairs[0]):
         sample = samples.placed(sample, installation.namespace_of(proposal.pairs[0].workload))
-    missing = installation.lacks_namespaces(sample.objects)
+    others = [obj for obj in sample.objects if obj is not sample.subject]
+    missing = installation.lacks_namespaces(sample.objects if sample.is_namespaced else others)
     applied: list[Any] = [*map(namespace_named, missing)]
     if sample.file and sample.objects == repository.objects(sample.file):
         applied.append(str(Path("..", sample.file)))

@@ -1,21 +1,39 @@
 """What a workload needs of the objects around it, and what needs the workload."""
 
+import re
 from typing import Any
 
-from devenv.kube.objects import Obj, dig, labels_of, name_of
+from devenv.environment.stand_in import webhooks
+from devenv.environment.stand_in.pod import Pod, with_ports_moved
+from devenv.kube.objects import Obj, dig, name_of
+from devenv.onboarding.pairing import listed
 from devenv.providers.embedded.kubelet import images, obstacles
 
 
 def is_called(workload: Obj, objects: list[Obj]) -> bool:
     """Whether the API server calls it: for a webhook, a conversion or an aggregated API."""
-    called = set()
-    for obj in objects:
-        hooks = [*dig(obj, "webhooks", default=[]), dig(obj, "spec", "conversion", "webhook")]
-        called |= {dig(hook, "clientConfig", "service", "name") for hook in hooks}
-        called.add(dig(obj, "spec", "service", "name") if obj["kind"] == "APIService" else None)
-    labels = labels_of(dig(workload, "spec", "template")).items()
-    services = (obj for obj in objects if obj["kind"] == "Service" and name_of(obj) in called)
-    return any(dig(s, "spec", "selector", default={"": ""}).items() <= labels for s in services)
+    called = {webhooks.service_of(c)[1] for o in objects for c in webhooks.clients_of(o).values()}
+    return any(name_of(service) in called for service in _services(workload, objects))
+
+
+def fixed_ports(workload: Obj, objects: list[Obj], source: str) -> list[int]:
+    """Those that it listens on at an address that no argument gives, so that it stays as it is."""
+    pod = Pod(_pod(workload))
+    served = (p for s in _services(workload, objects) for p in dig(s, "spec", "ports", default=[]))
+    ports = pod.ports | {pod.port(p.get("targetPort") or p.get("port")) for p in served}
+    ports |= {int(default) for default in re.findall(r'":(\d{4,5})"', source)}
+    ports -= {0, *pod.sidecar_ports}
+    moved: set[int] = set()
+
+    def move(port: int) -> int:
+        moved.add(port)
+        return port
+
+    words = listed(pod.container, "command") + listed(pod.container, "args")
+    with_ports_moved(words, ports, move)
+    # A bare number moves, but the program still chooses all interfaces.
+    bare = {int(n) for word in words for n in re.findall(r"(?:^|=)(\d+)$", word)}
+    return sorted(ports - (moved - bare))
 
 
 def absent_sources(containers: list[Obj], workload: Obj, objects: list[Obj]) -> str:
@@ -43,10 +61,14 @@ def obstacle(workload: Obj, objects: list[Obj]) -> str:
     return ""
 
 
+def _services(workload: Obj, objects: list[Obj]) -> list[Obj]:
+    pod = Pod(_pod(workload))
+    return [obj for obj in objects if obj["kind"] == "Service" and pod.is_selected_by(obj)]
+
+
 def _pod(workload: Obj) -> Obj:
-    return {
-        "spec": {"containers": []} | _stored(dig(workload, "spec", "template", "spec", default={}))
-    }
+    template: Obj = _stored(dig(workload, "spec", "template", default={}))
+    return template | {"spec": {"containers": []} | template.get("spec", {})}
 
 
 def _stored(value: Any) -> Any:

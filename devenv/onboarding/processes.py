@@ -12,7 +12,6 @@ from devenv.onboarding.repository import Repository
 from devenv.spec.variables import POD_ARGS
 
 HEALTH = "127.0.0.1:${port.NAME}"
-ADDRESS = re.compile(r"(?:^|=)(?:[\w.]*|\[::\]):(\d{2,5})$")
 
 
 def alone(program: Program, name: str) -> Obj:
@@ -57,21 +56,6 @@ def standing_in(repository: Repository, pair: Pair, name: str, target: str) -> O
     if "DEVENV_WEBHOOK_PORT" in pair.program.text:
         process["webhookPort"] = f"${{port.{name}-webhook}}"
     return process
-
-
-def fixed_ports(pair: Pair) -> list[int]:
-    """Those of its pod that devenv cannot move, since it both declares and passes only the rest."""
-    if pair.program.is_kopf:  # which is told its port
-        return []
-    container = pair.container
-    declared = {dig(port, "containerPort") for port in container.get("ports") or []}
-    for probe in ("livenessProbe", "readinessProbe", "startupProbe"):
-        declared |= {dig(container, probe, way, "port") for way in ("httpGet", "tcpSocket")}
-    declared = {port for port in declared if isinstance(port, int)}
-    arguments = listed(container, "command") + listed(container, "args")
-    passed = {int(match[1]) for match in map(ADDRESS.search, arguments) if match}
-    named = {int(number) for word in arguments for number in re.findall(r"[=:](\d+)$", word)}
-    return sorted((declared - named) | (passed - declared))
 
 
 def _process(program: Program, name: str, arguments: list[str]) -> Obj:

@@ -20,6 +20,7 @@ from devenv.providers import kind_config
 from devenv.spec.cluster import Cluster
 
 CERT_MANAGER = "cert-manager.io"
+LEADER_ELECTION = {"--leader-elect", "--leader-elect=true"}
 RESERVED = ("crds", "image", "namespaces", "operator")  # names of other components
 
 
@@ -35,7 +36,7 @@ class Entry:
 @dataclass
 class Host:
     has_docker: bool
-    has_private_networks: bool
+    has_sandbox: bool  # for private networks, and files at the pod's paths
 
 
 class Proposal:
@@ -182,14 +183,18 @@ class Proposal:
                 for key in ("build", "command"):
                     process[key] = [f"{w}-{name}" if w == output else w for w in process[key]]
             guesses = [f"{target} runs {pair.program.label}: {pair.evidence}"] * pair.is_guess
-            if absent := needs.absent_sources(
-                [pair.container], deployment, self._installation.objects()
-            ):
+            objects = self._installation.objects()
+            if absent := needs.absent_sources([pair.container], deployment, objects):
                 guesses.append(f"{name} makes, or does without, {absent}, which nothing installs")
-            if self._host.has_private_networks and (ports := processes.fixed_ports(pair)):
+            is_told = "ready" in process or "webhookPort" in process  # of devenv's own ports
+            ports = [] if is_told else needs.fixed_ports(deployment, objects, pair.program.text)
+            if not self._host.has_sandbox and LEADER_ELECTION & {*pair.arguments}:
+                process["command"].append("--leader-elect=false")
+                guesses.append(f"{name} would not find its namespace here, so it elects no leader")
+            if ports and self._host.has_sandbox:
                 process["network"] = "private"
                 guesses.append(
-                    f"{name} needs no internet; `network: private` is there for its fixed"
+                    f"{name} needs no internet; `network: private` is there to hide its"
                     f" ports ({', '.join(map(str, ports))})"
                 )
             component: Obj = {"needs": above} if self.pairs[1:] else {}

@@ -5,6 +5,7 @@ import yaml
 from devenv.environment.validate import validate
 from devenv.events import ignore
 from devenv.onboarding import init as core
+from devenv.onboarding import needs
 from devenv.spec.blueprint import Overrides
 from tests.onboarding.objects import GO_MOD, MAIN, crd, deployment, named, pot, rights, webhook
 
@@ -120,6 +121,14 @@ def test_the_program_gets_the_arguments_that_it_would_in_the_pod(
         "Dockerfile": f"FROM a\n{dockerfile}",
     }
     assert Written(project, go("cmd/pots") | files).process()["command"][1:] == arguments
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fixed"), [([], [8081]), (["--port=8081"], [8081]), (["--probe=:8081"], [])]
+)
+def test_a_port_is_fixed_unless_an_argument_names_it(arguments, fixed):
+    probed = deployment(args=arguments, readinessProbe={"httpGet": {"port": 8081}}, env=None)
+    assert needs.fixed_ports(probed, [], "") == fixed
 
 
 def test_each_of_the_projects_own_deployments_gets_a_process(project):
