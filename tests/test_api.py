@@ -1,3 +1,4 @@
+import asyncio
 import inspect
 import os
 import re
@@ -109,6 +110,7 @@ def test_an_unmet_expectation_shows_the_difference_and_little_of_devenv(env):
         (lambda env: env.apply(config_map("a", data={"x": {1}})), "type set has no JSON form"),
         (lambda env: env.apply(config_map("${sise}")), "did you mean 'size'"),
         (lambda env: env.install({"name": "x", "manifest": []}), "did you mean 'manifests'"),
+        (lambda env: env.allow_exit("worker", cod=1), "did you mean 'code'"),
         (lambda env: env.stop("workr"), "did you mean 'worker'"),
     ],
 )
@@ -178,3 +180,28 @@ def test_the_manual(example, project):
         printed = process.stdout.read()
     assert process.returncode == 0, printed
     assert not any(project.home.glob("environments/*"))
+
+
+def test_faults_and_nodes_from_a_fixture_that_enters_and_leaves_in_two_tasks(project, monkeypatch):
+    monkeypatch.setenv("DEVENV_HOME", str(project.home))
+    command = "until kubectl get configmap go; do sleep 0.1; done; exec sleep 600"
+    poller = {"name": "poller", "process": {"command": ["sh", "-c", command]}}
+    when = {"verb": "get", "resource": "configmaps"}
+    request = {"apiVersion": "devenv/v1", "kind": "Request", **when}
+
+    async def main():
+        block = aio.temporary(EMBEDDED | {"components": [poller]})
+        env = await asyncio.create_task(block.__aenter__())
+        try:
+            await env.fault({"component": "poller", "when": when, "do": "refuse"}, name="armed")
+            await env.expect(request | {"code": 500}, since="armed")
+            await env.heal("poller")
+            await env.stop(f"node/{env.name}-worker")
+            unknown = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+            await env.expect({"apiVersion": "v1", "kind": "Node", "status": unknown}, count=1)
+            await env.fault({"component": "poller", "when": {"verb": "delete"}, "do": "crash"})
+        finally:
+            with pytest.raises(api.DevenvError, match=r"crash .* never fired"):
+                await asyncio.create_task(block.__aexit__(None, None, None))
+
+    asyncio.run(main())

@@ -11,7 +11,7 @@ from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
 from devenv.environment import secrets
-from devenv.errors import DevenvError, Failure
+from devenv.errors import BadInput, DevenvError, Failure
 from devenv.kube.objects import Obj, label_query
 from devenv.scenario import evidence
 from devenv.scenario.selecting import Selection
@@ -108,7 +108,9 @@ class AsyncEnvironment:
         given = {"component": pattern} if isinstance(pattern, str) else pattern or {}
         written = {"apiVersion": symptoms.API_VERSION, "kind": "Exit", **given, **fields}
         step = arguments.step({"expect": written}, self._core.plan.variables)
-        self._session.check(step)
+        for at, problem in step.problems(self._session.scope):
+            if at[-1] != "component":  # which may be yet to be installed
+                raise BadInput(problem)
         self._session.foresee(step)
 
     @cached_property

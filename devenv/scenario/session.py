@@ -131,7 +131,7 @@ class Session:
         `outcome` is filled in either way. `within` and `grace` are defaults for an `expect`.
         """
         outcome = outcome or Outcome()
-        self.check(step)
+        self._check(step)
         self.foresee(step)
         if step.name:
             self._beginnings[step.name] = self.symptoms.now()
@@ -159,7 +159,7 @@ class Session:
             )
         return OfObjects(step, client, self._schemas, self.recorder)
 
-    def check(self, step: Step) -> None:
+    def _check(self, step: Step) -> None:
         """Raises BadInput for what it refers to or needs, if that is not there."""
         for at, problem in step.problems(self.scope):
             raise BadInput(f"{'.'.join(map(str, at))}: {problem}")
