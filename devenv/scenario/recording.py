@@ -5,12 +5,12 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 import anyio
 import psutil
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
 from devenv.concurrency import each
 from devenv.kube import crds, snapshot
@@ -28,6 +28,7 @@ UNTOLD = {
     *("ControllerRevision", "EndpointSlice", "Endpoints", "FlowSchema", "IPAddress", "Lease"),
     *("PriorityLevelConfiguration", "ResourceSlice", "ServiceCIDR", "VolumeAttachment"),
 }
+BEGIN_SECONDS = 30
 LULL_SECONDS = 0.02
 LONGEST_LULL_WAIT = 0.2
 ENOUGH_FILES = 10000
@@ -60,6 +61,7 @@ class Recorder:
         self._tasks = tasks
         self._followed: set[tuple[str, str]] = set()
         self._unwatched: dict[Resource, Mirror] = {}
+        self._first_lists = anyio.Semaphore(SPARE_FILES // 4)
         self._listing = anyio.Lock()
         self._began = time.monotonic()
         self._action: tuple[int, Counter[Ref]] = (0, Counter())
@@ -69,10 +71,12 @@ class Recorder:
         return time.monotonic() - self._began
 
     async def begin(self) -> None:
-        """Returns once the present state of every kind is known."""
+        """Returns once the present state of every kind is known, but for those that hang."""
         resources = [r for r in await watchable_resources(self._client) if r.kind not in UNTOLD]
         resources.sort(key=lambda resource: resource != CRDS and "." in resource.group)
-        await each(lambda resource: self._tasks.start(self._follow, resource, False), resources)
+        with anyio.move_on_after(BEGIN_SECONDS):
+            for listed in [self._start(resource, is_new=False) for resource in resources]:
+                await listed.wait()
         self._began = time.monotonic()
 
     async def catch_up(self) -> None:
@@ -116,28 +120,25 @@ class Recorder:
         await self.catch_up()
         return any((moment.ref.kind, moment.ref.name) == (kind, name) for moment in self.moments)
 
-    async def _follow(
-        self,
-        resource: Resource,
-        is_new: bool,
-        *,
-        task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
-    ) -> None:
+    def _start(self, resource: Resource, is_new: bool) -> anyio.Event:
         self._followed.add((resource.group, resource.kind))
+        self._tasks.start_soon(self._follow, resource, is_new, listed := anyio.Event())
+        return listed
+
+    async def _follow(self, resource: Resource, is_new: bool, listed: anyio.Event) -> None:
         # A kind may be forbidden, or lose its CRD. A server that dies is for the health check.
         with suppress(ApiError, Unreachable):
             async with Mirror(self._client, resource) as mirror:
-                try:
-                    async with self._listing if is_new else nullcontext():  # they come in bursts
-                        self._note(resource, mirror, await anext(mirror), is_news=is_new)
-                finally:
-                    task_status.started()
+                async with self._first_lists:
+                    self._note(resource, mirror, await anext(mirror), is_news=is_new)
+                listed.set()
                 if not _can_open_more() and resource.kind != "Secret":
                     self._unwatched[resource] = mirror  # it is listed at the end of each step
                     return
                 async for changes in mirror:
                     self._note(resource, mirror, changes)
         self._followed.discard((resource.group, resource.kind))
+        listed.set()
 
     def _note(
         self, resource: Resource, mirror: Mirror, changes: list[Change], is_news: bool = True
@@ -149,8 +150,7 @@ class Recorder:
             if resource == CRDS and change.after and crds.is_established(change.after):
                 for served in crds.served_resources(change.after)[:1]:
                     if (served.group, served.kind) not in self._followed:
-                        self._followed.add((served.group, served.kind))
-                        self._tasks.start_soon(self._follow, served, True)
+                        self._start(served, is_new=True)
             before, after = (obj and snapshot.quiet(obj, self._key) for obj in change)
             if before != after:
                 revision = _revision(

@@ -22,6 +22,7 @@ from devenv.spec.steps import Run, shell_name
 from devenv.spec.variables import as_text, fill_images
 
 COMMAND_SECONDS = 300
+LONGEST_VARIABLE = 100_000  # Linux allows 128 kB
 CHUNK_BYTES = 2**22
 OVERLAP = 2**18  # of the windows that are searched: a longer match may be missed past the first
 KEPT_BYTES = 4000  # of the start, and of the end
@@ -95,6 +96,14 @@ class Shell:
         environment, seconds = self._environment, step.within or COMMAND_SECONDS
         workspace, redactor = environment.workspace, self._recorder.redactor
         values = {shell_name(k): as_text(v) for k, v in environment.plan.variables.values.items()}
+        for name, value in list(values.items()):
+            if "\0" in value or len(value.encode(errors="replace")) > LONGEST_VARIABLE:
+                del values[name]
+                if re.search(rf"\$\{{?{name}\b", step.command):
+                    raise BadInput(
+                        f"${name} is too long for a command's environment, or holds a zero byte.",
+                        "Pass it in a file under $DEVENV_SCRATCH.",
+                    )
         environ = workspace.task_environ() | fill_images(values, environment.images)
         environ["DEVENV_SCRATCH"] = str(workspace.scratch)
         for folder in (workspace.scratch, self._folder):

@@ -339,6 +339,13 @@ async def test_a_secret_is_matched_and_captured_by_its_text(perform):
         await perform(expect=secret, capture={"second": "metadata.uuid"}, within=0.05)
 
 
+async def test_a_capture_that_no_environment_can_hold_spares_other_commands(perform):
+    await perform(run=r"printf 'a\0b'", capture={"binary": "stdout"})
+    await perform(run="true")
+    with pytest.raises(BadInput, match="zero byte"):
+        await perform(run='echo "$binary"')
+
+
 async def test_a_long_output_is_searched_whole_and_quoted_in_part(perform):
     command = "seq 1 900000; exit $code"
     outcome = await perform(run=f"code=0; {command}", stdout=r"^614000\n614001$")
