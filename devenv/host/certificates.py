@@ -1,6 +1,7 @@
 """A certificate authority, for one environment's servers, users and webhooks."""
 
 import ipaddress
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 LIFETIME = timedelta(days=3650)
+# Operators' own authorities often have the serial number 0, which Go accepts.
+warnings.filterwarnings("ignore", "Parsed a serial number")
 
 
 class KeyPair(NamedTuple):

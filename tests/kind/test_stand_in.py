@@ -19,10 +19,11 @@ CLUSTER = {"provider": "kind", "nodes": [{"role": "control-plane"}]}
 
 def test_all_webhooks_reach_the_process_through_the_nodes_own_network(shared_project):
     project, operator = shared_project, Operator("widgets")
-    objects = {"name": "objects", "manifests": operator.everything()}
+    objects = {"name": "objects", "manifests": [*operator.everything(), operator.api_service()]}
     project.environment(objects, operator.stand_in(), name=NAME, cluster=CLUSTER)
     project.up()
     operator.assert_served(project, "one")
+    assert "APIResourceList" in project.kubectl("get", "--raw", f"/apis/stats.{operator.group}/v1")
     assert {result["state"] for result in project.up().values()} == {"unchanged"}
     assert project.get("pods", "-n", "widgets") is None
 
