@@ -251,20 +251,26 @@ class Session:
         await self._install(self.scope.components[name])
 
     async def _install(self, component: Component) -> ComponentResult:
-        name, symptoms = component.name, self.symptoms
+        name, symptoms, workspace = component.name, self.symptoms, self.environment.workspace
+        daemon = workspace.process(name)
         if component.process:
             symptoms.follow(name)
             symptoms.set_running(name, False)
+            if not daemon.is_running():  # so that an earlier exit is not taken for this start's
+                await stop_process(workspace, name)
         result = await install_component(self.environment, component)
-        daemon = self.environment.workspace.process(name)
         if not component.process:
             await self._pods.add(name, is_new=True)
-        elif not result.error or daemon.exit_code() is not None:
+        elif not result.error:
             symptoms.set_running(name, True)
-            if result.error:  # it died on its way up: a symptom if one is sought, else a refusal
-                symptoms.poll()
-                if self.health.is_allowed(symptoms.deaths.pop()):
-                    return result
+        elif not daemon.is_running() and daemon.exit_code() is not None:
+            # It died on its way up: a symptom if one is sought, and otherwise a refusal.
+            symptoms.set_running(name, True)
+            symptoms.poll()
+            *_, death = (each for each in symptoms.deaths if each.exit["component"] == name)
+            symptoms.deaths.remove(death)
+            if self.health.is_allowed(death):
+                return result
         if result.error:
             raise result.error
         return result

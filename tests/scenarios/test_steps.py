@@ -378,6 +378,18 @@ async def test_lines_and_exits_are_counted_since_a_step(perform, session):
     await perform(start="idler")
 
 
+async def test_an_exit_on_the_way_up_is_a_refusal_unless_it_is_looked_for(perform):
+    def dying(*command):
+        return {"name": "dying", "process": {"command": command, "ready": {"log": "never"}}}
+
+    await perform(install=dying("sh", "-c", "exit 4"), fails="code 4")
+    await perform(expect=EXIT | {"component": "dying", "code": 4}, count=1, within=1)
+    await perform(start="dying")
+    with pytest.raises(Failure, match="no such executable"):
+        await perform(install=dying("./absent"))
+    await perform(expect=EXIT | {"component": "dying"}, count=2, within=1)
+
+
 async def test_simulated_pods_fail_as_they_are_scripted(perform):
     pod = named("Pod", "doomed")
     await perform(simulate={"pods": {"metadata": pod["metadata"]}, "runsFor": 0.1, "exitCode": 3})
