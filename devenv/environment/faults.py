@@ -1,5 +1,6 @@
 """Injecting faults into processes' requests, and restarting the processes that they crash."""
 
+import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -46,6 +47,7 @@ class Injector:
     _start: Act
     _tasks: TaskGroup
     _targets: dict[str, _Target] = field(default_factory=lambda: defaultdict(_Target))
+    _restarted: float = -math.inf
 
     async def arm(self, fault: Fault, revision: str = "") -> None:
         """`revision` is what a `stale` fault's `asOf` has come to mean."""
@@ -56,7 +58,8 @@ class Injector:
         if fault.do == "stale":
             await self._kill(name)
         self._targets[name].faults.append(fault)
-        armed = fault.model_dump(include={"do", "when", "code", "times", "nth"})
+        keys = {"do", "when", "code", "status", "times", "nth"}
+        armed = fault.model_dump(include=keys, exclude_none=True)
         await self._order("POST", name, "faults", armed | {"revision": int(revision or 0)})
         if fault.do == "stale":
             await self.starting(name, self._start)
@@ -77,6 +80,11 @@ class Injector:
         for name, target in list(self._targets.items()):
             while target.faults and ((await self._state(name))["crashed"] or target.restarts):
                 await anyio.sleep(0.02)
+
+    async def up_since(self) -> float:
+        """Once all are up: when the last one came back from a crash, on anyio's clock."""
+        await self.settled()
+        return self._restarted
 
     async def unfired(self) -> list[str]:
         """A sentence for each fault that had to fire, and has not."""
@@ -100,6 +108,7 @@ class Injector:
         async def start_again(scope: anyio.CancelScope) -> None:
             with scope:
                 await self._start(name)
+            self._restarted = anyio.current_time()
             target.restarts -= 1
 
         async with proxying.ordering(self._workspace, "GET", f"{name}/crashes") as crashes:

@@ -5,14 +5,19 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import aiohttp
 import anyio
 
+from devenv import __version__
 from devenv.environment.activity import proxy_folder
 from devenv.errors import Breakage
+from devenv.host import locks
 from devenv.host.daemons import Daemon
+from devenv.host.digests import digest, digest_files
+from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube import proxy
 from devenv.kube.objects import Obj
@@ -41,11 +46,27 @@ def start(workspace: Workspace) -> None:
         (server.folder / proxy.CONTROL_FILE).unlink(missing_ok=True)
         command = [sys.executable, "-m", proxy.__name__, server.folder]
         server.start(command, server.folder, workspace.environ())
+        server.remember(_version())
+
+
+@cache
+def _version() -> str:
+    """Of the proxy's code, which in a checkout changes under the same number."""
+    return digest(__version__, digest_files([Path(proxy.__file__).parent]))
+
+
+async def _start_this_version(workspace: Workspace) -> None:
+    """Another's proxy may take other orders. The new one keeps its ports and credentials."""
+    server = daemon(workspace)
+    async with locks.hold(workspace.folder / "proxy-lock"):  # processes start side by side
+        if server.is_running() and server.inputs != _version():
+            await stop(server.folder)
+        start(workspace)
 
 
 async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
     """Lead a process to the server of a kubeconfig, as its user. The result stays the same."""
-    start(workspace)
+    await _start_this_version(workspace)
     opened = await order(workspace, "PUT", component, {"upstream": str(upstream.absolute())})
     folder = proxy.route_folder(proxy_folder(workspace), component)
     files = folder / proxy.AUTHORITY_FILE, folder / proxy.KUBECONFIG_FILE
@@ -54,7 +75,7 @@ async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
 
 async def close_route(workspace: Workspace, component: str) -> None:
     if proxy.route_folder(proxy_folder(workspace), component).exists():
-        start(workspace)
+        await _start_this_version(workspace)
         await order(workspace, "DELETE", component)
 
 

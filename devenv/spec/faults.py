@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from devenv.kube.objects import Obj
-from devenv.kube.proxy.faults import AFTER_THE_SERVER, LASTING
-from devenv.kube.proxy.requests import READS, WRITES
+from devenv.kube.proxy.faults import AFTER_THE_SERVER, LASTING, VERBS_REFUSED_WITH
+from devenv.kube.proxy.requests import WRITES
 from devenv.kube.proxy.wire import REASONS
+from devenv.spec import symptoms
 from devenv.spec.fields import AnyCase, Data, Model, Name
 from devenv.spec.patterns import check_operators, check_selection
 from devenv.spec.problems import suggestion
@@ -25,17 +26,13 @@ def _check_when(when: Obj) -> Obj:
     for key in (key for key in when if not key.startswith("$")):
         if key not in (*ASKED, "code"):
             raise ValueError(f"a request has no {key!r}; {suggestion(key, (*ASKED, 'code'))}")
-    verb, resource = when.get("verb"), when.get("resource")
-    if isinstance(verb, str) and "path" not in when and verb not in (*READS, *WRITES):
-        raise ValueError(
-            f"verbs are as in RBAC, so not {verb!r}; {suggestion(verb, READS + WRITES)}"
-        )
-    if isinstance(resource, str) and (resource != resource.lower() or {".", "/"} & set(resource)):
-        raise ValueError(
-            "resource is a lower-case plural, such as deployments; group and subresource are"
-            " keys of their own"
-        )
-    return dict(check_operators(when))
+    when = dict(check_operators(when))
+    if when.get("kind", "Request") != "Request":
+        raise ValueError("`when` is a pattern of a Request; give `resource`, such as deployments")
+    fields = {key: when[key] for key in when if key != "component" and not key.startswith("$")}
+    for _, problem in symptoms.problems(fields | {"kind": "Request"}, {}):
+        raise ValueError(problem)
+    return when
 
 
 def _moment(value: Any) -> Any:
@@ -52,6 +49,14 @@ def _check_code(code: int) -> int:
     return code
 
 
+class Status(Model):
+    """What a refusal says, for an operator that looks past the code."""
+
+    message: str | None = None
+    reason: str | None = Field(None, description="Such as AlreadyExists.")
+    details: Data | None = None
+
+
 class Fault(Model):
     component: Name = Field(description="The process that meets it.")
     when: Annotated[Data, AfterValidator(_check_when)] = Field(
@@ -59,6 +64,7 @@ class Fault(Model):
     )
     do: Annotated[Literal["crash", "refuse", "lose-reply", "hold", "skip", "stale"], AnyCase]
     code: Annotated[int, AfterValidator(_check_code)] = Field(500, description="Of `refuse`.")
+    status: Status | None = Field(None, description="Of `refuse`.")
     times: int = Field(1, ge=1, description="How many matches it fires on.")
     nth: int = Field(1, ge=1, description="The match on which it first fires.")
     as_of: Annotated[
@@ -85,8 +91,11 @@ class Fault(Model):
     @model_validator(mode="after")
     def _check_keys_go_together(self) -> Self:
         given = self.model_fields_set
-        if "code" in given and self.do != "refuse":
-            raise ValueError(f"code goes with refuse, not with {self.do}")
+        if self.do != "refuse" and (keys := given & {"code", "status"}):
+            raise ValueError(f"{min(keys)} goes with refuse, not with {self.do}")
+        verb, verbs = self.when.get("verb"), VERBS_REFUSED_WITH.get(self.code)
+        if verbs and isinstance(verb, str) and verb not in verbs:
+            raise ValueError(f"no API server answers a {verb} with {self.code}")
         if (self.as_of is None) == (self.do == "stale"):
             raise ValueError("stale needs asOf, and no other fault takes it")
         if "code" in self.when and self.do not in AFTER_THE_SERVER:

@@ -110,6 +110,11 @@ def test_the_journal_is_bounded_and_a_reader_keeps_up_across_its_parts(tmp_path,
         ({"when": {"resource": "Pod"}}, "lower-case plural"),
         ({"when": {"resource": "pods/status"}}, "keys of their own"),
         ({"when": {"code": 200}}, "cannot have a code"),
+        ({"when": {"name": 3}}, "is text"),
+        ({"when": {"verb": ["get", "list"]}}, "is text"),
+        ({"when": {"kind": "ConfigMap"}}, "give `resource`"),
+        ({"when": {"verb": "get"}, "code": 409}, "no API server answers a get"),
+        ({"do": "crash", "status": {"message": "no"}}, "goes with refuse"),
         ({"code": 200}, "refuses with one of"),
         ({"do": "crash", "code": 500}, "goes with refuse"),
         ({"do": "hold", "times": 2}, "takes no times"),
@@ -121,3 +126,17 @@ def test_the_journal_is_bounded_and_a_reader_keeps_up_across_its_parts(tmp_path,
 def test_a_fault_that_could_not_act_as_written_is_refused(fields, problem):
     with pytest.raises(ValidationError, match=problem):
         Fault.model_validate({"component": "operator", "do": "refuse", "when": {}} | fields)
+
+
+@pytest.mark.parametrize(
+    ("path", "is_held"),
+    [
+        ("pods", True),
+        ("namespaces/web/pods", True),
+        ("namespaces/db/pods", False),
+        ("nodes", False),
+    ],
+)
+def test_a_lasting_fault_reaches_each_watch_that_covers_its_object(path, is_held):
+    fault = Armed("hold", {"resource": "pods", "namespace": "web", "name": "api"})
+    assert fault.concerns(classify("op", "GET", f"/api/v1/{path}", {"watch": "1"})) == is_held

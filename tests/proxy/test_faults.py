@@ -73,6 +73,27 @@ async def test_a_refused_write_never_reaches_the_server(site, inject):
     assert site.requests("name", "code", "fault")[1] == ("b", 409, "refuse")
 
 
+async def test_a_conflict_is_met_only_by_a_write_and_in_the_server_s_words(site, inject):
+    await create(site, "a")
+    old = await site.admin.request("GET", site.path("a"))
+    await site.admin.request("PUT", site.path("a"), body=old | {"data": {"k": "v"}})
+    with pytest.raises(ApiError) as real:
+        await site.client.request("PUT", site.path("a"), body=old)
+    async with inject("refuse", code=409):
+        current = await site.client.request("GET", site.path("a"))
+        with pytest.raises(ApiError) as injected:
+            await site.client.request("PUT", site.path("a"), body=current)
+    assert str(injected.value) == str(real.value)
+
+
+async def test_a_refusal_says_what_the_fault_gives_it(site, inject):
+    status = {"message": "exceeded quota", "details": {"kind": "resourcequotas"}}
+    async with inject("refuse", code=403, status=status):
+        refused = site.kubectl("create", "configmap", "a", "-v=8", check=False).stderr
+    assert "configmap: exceeded quota" in refused
+    assert "resourcequotas" in refused
+
+
 async def test_a_lost_reply_is_to_a_write_that_the_server_made(site, inject):
     await create(site, "a")
     async with inject("lose-reply", {"verb": "create"}):
@@ -82,8 +103,9 @@ async def test_a_lost_reply_is_to_a_write_that_the_server_made(site, inject):
 
 async def test_a_crash_comes_between_the_write_and_its_reply(site, inject, acts):
     async with inject("crash", {"verb": "create", "name": "b"}) as faults:
+        assert await faults.up_since() < (began := anyio.current_time())
         assert [await create(site, name) for name in "ab"] == [201, None]
-        await faults.settled()
+        assert began < await faults.up_since() <= anyio.current_time()
         assert acts == ["kill", "start"]
         assert await create(site, "c") == 201
     assert await stored(site) == ["a", "b", "c"]
@@ -162,6 +184,20 @@ async def test_an_open_watch_is_silent_until_heal(site, inject, framing, do, aft
                 pytest.fail(str(await next_event()))
             await faults.heal(site.name)
             assert [(await next_event())["type"] for _ in after] == after
+
+
+@pytest.mark.parametrize("framing", ["json", "protobuf", "websocket"])
+async def test_a_watch_cannot_resume_over_what_was_skipped(site, inject, framing):
+    before = await revision(site.admin)
+    async with inject("skip") as faults:
+        async with watch(site, framing, resourceVersion=before):
+            made = await site.admin.create(site.a_map("a"))
+            await fired(faults)
+        await faults.heal(site.name)
+        await site.admin.create(site.a_map("b"))
+        for version, first in [(before, "ERROR"), (made["metadata"]["resourceVersion"], "ADDED")]:
+            async with watch(site, framing, resourceVersion=version) as next_event:
+                assert (await next_event())["type"] == first
 
 
 async def test_after_a_skip_a_client_lists_again_and_misses_the_states_between(site, inject):

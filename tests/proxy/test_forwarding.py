@@ -14,7 +14,7 @@ from devenv.host.stopping import stop
 from devenv.kube import credentials
 from devenv.kube.client import connect
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.proxy import wire
+from devenv.kube.proxy import CONTROL_FILE, wire
 from devenv.kube.watch import Mirror
 from tests.proxy.conftest import MAPS
 
@@ -151,6 +151,22 @@ async def test_a_killed_proxy_comes_back_where_its_processes_look_for_it(site):
     await proxying.close_route(site.workspace, site.name)
     with pytest.raises(Unreachable):
         await site.client.version()
+
+
+async def test_a_proxy_is_replaced_only_if_another_version_started_it(site):
+    server = proxying.daemon(site.workspace)
+
+    async def control_after_routing():
+        async with anyio.create_task_group() as tasks:
+            for name in (site.name, f"{site.name}-other"):
+                tasks.start_soon(proxying.route, site.workspace, name, site.plane.kubeconfig)
+        return (server.folder / CONTROL_FILE).read_text()
+
+    before = (server.folder / CONTROL_FILE).read_text()
+    assert await control_after_routing() == before
+    server.remember("another version")
+    assert await control_after_routing() != before
+    await site.client.create(site.a_map("after"))
 
 
 async def test_an_upgraded_connection_carries_any_bytes_both_ways(site, tmp_path):

@@ -132,6 +132,7 @@ class Proxy:
                 await killed.wait()
         finally:
             route.heal()
+            route.history.clear()
             route.note_killed()
 
     async def _note_killed(self, order: web.Request) -> web.Response:

@@ -57,10 +57,15 @@ def is_notable(request: Obj) -> bool:
     return is_write or request["code"] in (401, 403) or "fault" in request
 
 
+def resource_of(request: Obj) -> str:
+    return ".".join(filter(None, [request["resource"], request["group"]]))
+
+
 def subject(request: Obj) -> str:
     """Such as `update deployments.apps/status web/api`."""
-    resource = ".".join(filter(None, [request["resource"], request["group"]]))
-    target = "/".join(filter(None, [resource, request["subresource"]])) or request["path"]
+    target = (
+        "/".join(filter(None, [resource_of(request), request["subresource"]])) or request["path"]
+    )
     namespace, name = request["namespace"], request["name"]
     which = "/".join(filter(None, [namespace, name])) if name else namespace and f"in {namespace}"
     return " ".join(filter(None, [request["verb"], target, which]))

@@ -83,7 +83,7 @@ class Route:
         self, incoming: web.BaseRequest, request: Obj, body: relaying.Body
     ) -> web.StreamResponse:
         if fault := faults.strike(self.faults, faults.BEFORE_THE_SERVER, request):
-            return self._refuse(request, fault, fault.code, "devenv refused it: an injected fault")
+            return self._refuse(request, fault, fault.code, **faults.refusal(fault, request))
         # One that is armed while this request is under way is meant for a later one.
         awaiting = self.faults.copy()
         headers = relaying.forwarded(incoming.headers)
@@ -133,6 +133,10 @@ class Route:
             return await relaying.stream(incoming, reply)
         framing = wire.PREFIXED if reply.content_type == wire.PROTOBUF else wire.LINES
         framing = wire.WEBSOCKET if reply.status == 101 else framing
+        healed = (fault for fault in self.history if fault not in self.faults)
+        is_expired = any(fault.has_expired(request, incoming.query) for fault in healed)
+        if is_expired and not faults.lasting(self.faults, request):
+            return await relaying.stream(incoming, reply, lambda _, sink: sink(_expiry(framing)))
         is_listing = is_set(incoming.query, "sendInitialEvents")
         pump = partial(self._pump_events, request, framing, is_listing)
         return await relaying.stream(incoming, reply, pump)
@@ -163,18 +167,19 @@ class Route:
                         if is_listing:
                             is_listing = not wire.is_bookmark(frame)
                         elif wire.is_change(frame):
-                            await self._withhold(request)
+                            await self._withhold(request, frame)
                         await sink(frame)
         except TimeoutError:
-            await sink(framing.error(wire.status(410, "too old resource version")))
+            await sink(_expiry(framing))
         finally:
             del self._watches[deadline]
 
-    async def _withhold(self, request: Obj) -> None:
+    async def _withhold(self, request: Obj, frame: bytes) -> None:
         """Until `heal`. Raises TimeoutError if the watch is then to expire."""
         is_skipped = False
         while holding := faults.lasting(self.faults, request):
             for fault in holding:
+                fault.withhold(request, wire.revision_of(frame))
                 is_skipped |= fault.do == "skip"
                 if fault.do != "stale" and not fault.fired:
                     fault.fired = 1
@@ -207,10 +212,12 @@ class Route:
         kind = {"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List")}
         return web.json_response(kind | listed["items"][0])
 
-    def _refuse(self, request: Obj, fault: Armed, code: int, message: str) -> web.Response:
+    def _refuse(
+        self, request: Obj, fault: Armed, code: int, message: str, **more: object
+    ) -> web.Response:
         self._record(request, code, fault)
         headers = {"Retry-After": "1"} if code == 429 else {}
-        return web.json_response(wire.status(code, message), status=code, headers=headers)
+        return web.json_response(wire.status(code, message) | more, status=code, headers=headers)
 
     def _record(self, request: Obj, code: int, fault: Armed | None = None) -> None:
         request |= {"code": code, "time": time.time()} | ({"fault": fault.do} if fault else {})
@@ -219,6 +226,10 @@ class Route:
     async def _hang_up_once_killed(self, incoming: web.BaseRequest) -> web.Response:
         await self.killed.wait()
         return _hang_up(incoming)
+
+
+def _expiry(framing: wire.Framing) -> bytes:
+    return framing.error(wire.status(410, "too old resource version"))
 
 
 def _hang_up(incoming: web.BaseRequest) -> web.Response:

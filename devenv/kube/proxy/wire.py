@@ -128,6 +128,16 @@ def is_bookmark(frame: bytes) -> bool:
     return b"BOOKMARK" in frame[:32]
 
 
+def revision_of(frame: bytes) -> int:
+    """Of an event's object, or 0 if it does not tell."""
+    if MAGIC in frame[:32]:
+        _, version = identity(_field(frame[4:], 2, 1))
+    else:
+        event = _parse(frame[frame.find(b'{"') :])
+        version = _text(dig(event, "object", "metadata", "resourceVersion"))
+    return int(version) if version.isascii() and version.isdigit() else 0
+
+
 def _line_end(data: bytearray, at: int) -> int:
     return data.find(b"\n", at) + 1 or len(data) + 1
 
