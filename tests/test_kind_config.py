@@ -15,6 +15,11 @@ ORDINARY = """
 featureGates: {MutatingAdmissionPolicy: true}
 runtimeConfig: {admissionregistration.k8s.io/v1beta1: true}
 containerdConfigPatches: ["[plugins]"]
+kubeadmConfigPatches:
+  - |
+    kind: ClusterConfiguration
+    apiServer:
+      extraArgs: {service-account-issuer: "https://file.test", authorization-mode: AlwaysDeny}
 nodes:
   - role: control-plane
     extraPortMappings: [{containerPort: 80, hostPort: 8080}]
@@ -50,8 +55,13 @@ def patch(kind, body):
 
 def test_the_embedded_provider_runs_an_ordinary_kind_file(project):
     project.write("hack/kind.yaml", HEADER + ORDINARY)
-    project.environment(cluster={"provider": "embedded", "kindConfig": "hack/kind.yaml"})
+    flags = {"apiServer": {"authorization-mode": "Node,RBAC"}}  # a server refuses a mode twice
+    project.environment(
+        cluster={"provider": "embedded", "kindConfig": "hack/kind.yaml", "extraArgs": flags}
+    )
     project.up()
+    discovery = json.loads(project.kubectl("get", "--raw", "/.well-known/openid-configuration"))
+    assert discovery["issuer"] == "https://file.test"
     worker = project.get("node", "test-worker")
     assert {"pool": "apps", "spot": "true"}.items() <= worker["metadata"]["labels"].items()
     assert worker["spec"]["taints"] == [TAINT | {"key": "example.io/new", "value": "yes"}]
@@ -113,6 +123,16 @@ def test_images_are_unpacked_for_the_snapshotter_of_any_containerd(settings):
     assert images.snapshotter(settings) == "native"
 
 
+def test_the_servers_flags_are_those_of_the_first_control_plane(write):
+    def setting(value):
+        flags = f'[{{name: quota_backend_bytes, value: "{value}"}}]'
+        return patch("ClusterConfiguration", f"etcd: {{local: {{extraArgs: {flags}}}}}")
+
+    file = write(f"{setting(1)}\nnodes:\n- {setting(2)}\n- {setting(3)}")
+    topology = kind_config.simulated_topology(file, "1.36")
+    assert topology.extra_args == {"etcd": {"quota-backend-bytes": "2"}}
+
+
 def test_a_nodes_own_patch_wins(write):
     def labelling(label):
         flags = f"nodeRegistration: {{kubeletExtraArgs: {{node-labels: {label}}}}}"
@@ -131,8 +151,8 @@ def test_a_nodes_own_patch_wins(write):
         ("kubeadmConfigPatchesJSON6902: [{kind: ClusterConfiguration}]", "JSON6902"),
         (patch("KubeletConfiguration", "maxPods: 5"), "KubeletConfiguration.maxPods"),
         (
-            patch("ClusterConfiguration", "apiServer: {extraArgs: {enable-admission-plugins: X}}"),
-            "apiServer.extraArgs.enable-admission-plugins",
+            patch("ClusterConfiguration", "apiServer: {extraArgs: {audit-log-path: /var/log/a}}"),
+            "apiServer.extraArgs.audit-log-path",
         ),
         (patch("InitConfiguration", "nodeRegistration: {taints: []}"), "nodeRegistration.taints"),
         (

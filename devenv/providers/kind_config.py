@@ -12,6 +12,7 @@ from devenv.host.pins import numbers, satisfies
 from devenv.kube.objects import Obj, dig
 from devenv.providers.topology import Node, Topology, parse_taint
 from devenv.spec import documents
+from devenv.spec.cluster import flag_name
 from devenv.spec.fields import Data, Labels, Model, Text
 from devenv.spec.problems import Problems, suggestion
 
@@ -27,6 +28,10 @@ PLAIN_NETWORK = {
 NETWORK_KEYS = (*PLAIN_NETWORK, "dnsSearch", "kubeProxyMode")
 V1BETA3, V1BETA4 = "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta4"
 KUBELET_API = "kubelet.config.k8s.io/v1beta1"
+SERVER_FLAG = re.compile(
+    r"ClusterConfiguration\.(apiServer|controllerManager|scheduler|etcd)(?:\.local)?"
+    r"\.extraArgs\.([\w-]+)"
+)
 
 
 class _Patched(Model):
@@ -87,7 +92,7 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
     if any(part.kubeadm_json_patches for part in (config, *config.nodes)):
         refused.append("kubeadmConfigPatchesJSON6902")
     first = next(node for node in config.nodes if node.role == "control-plane")
-    nodes = []
+    nodes, extra_args = [], {}
     for node in config.nodes:
         version = re.search(r"kindest/node:v(\d+\.\d+)\.", node.image or "")
         if version and not satisfies(kubernetes_version, version[1]):
@@ -97,6 +102,9 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
             nodes.append(_registered(node, settings))
         except (ValueError, TypeError, KeyError) as error:
             raise BadInput(f"{source}: a kubeadm patch has a bad taint or label: {error}") from None
+        server_flags = _server_flags(settings)
+        if node is first:  # the others join with its ClusterConfiguration
+            extra_args = server_flags
         refused += [f"kubeadmConfigPatches: {path}" for path in settings]
     if refused:
         raise BadInput(
@@ -105,7 +113,7 @@ def simulated_topology(file: Path, kubernetes_version: str) -> Topology:
             ),
             "Use --provider kind, or a kind file without these.",
         )
-    return Topology(nodes, config.feature_gates, config.runtime_config)
+    return Topology(nodes, config.feature_gates, config.runtime_config, extra_args)
 
 
 def _kubeadm_settings(
@@ -140,6 +148,15 @@ def _leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from _leaves(item, f"{path}.{key}".lstrip("."))
     elif value is not None:
         yield path, value
+
+
+def _server_flags(settings: Obj) -> dict[str, dict[str, str]]:
+    """Takes them from `settings`, except those that name a path: it is one inside the node."""
+    taken: dict[str, dict[str, str]] = {}
+    for flag in filter(None, map(SERVER_FLAG.fullmatch, list(settings))):
+        if not str(settings[flag[0]]).startswith("/"):
+            taken.setdefault(flag[1], {})[flag_name(flag[2])] = str(settings.pop(flag[0]))
+    return taken
 
 
 def _registered(node: KindNode, settings: Obj) -> Node:

@@ -31,10 +31,15 @@ class NodeGroup(Model):
     taints: Annotated[list[Taint], OneOrMore] = Field(default_factory=list)
 
 
+def flag_name(written: str) -> str:
+    """Kubernetes' servers read an underscore as a dash."""
+    return written.removeprefix("--").replace("_", "-")
+
+
 FlagName = Annotated[
     str,
     matching(r"(--)?[a-z][a-z0-9_-]*", "a flag's name alone, as in {event-ttl: 5m}"),
-    AfterValidator(lambda name: name.removeprefix("--")),
+    AfterValidator(flag_name),
 ]
 Flags = dict[FlagName, Text]
 

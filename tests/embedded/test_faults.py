@@ -93,7 +93,7 @@ def test_flags_of_the_users_own_restart_the_servers_and_lose_nothing(stored):
     def declare(**extra_args):
         stored.environment(*COMPONENTS, cluster={"provider": "embedded", "extraArgs": extra_args})
 
-    declare(apiServer={"bind-address": "0.0.0.0"})
+    declare(apiServer={"bind_address": "127.0.0.2"})
     assert "needs its own --bind-address" in stored.run("up", code=2).stderr
     declare(scheduler={"no-such": 1})
     assert "unknown flag: --no-such" in stored.run("up", code=3).stderr

@@ -29,6 +29,12 @@ nodes:
     extraMounts: [{{hostPath: shared, containerPath: /shared}}]
     extraPortMappings: [{{containerPort: 8000, hostPort: {PORT}, listenAddress: 127.0.0.1}}]
 """
+EXTRA_ARGS = {
+    "apiServer": {"enable-admission-plugins": "OwnerReferencesPermissionEnforcement"},
+    "controllerManager": {"terminated-pod-gc-threshold": 10},
+    "scheduler": {"profiling": False},
+    "etcd": {"max-txn-ops": 200},
+}
 IMAGE = {"name": "image", "image": {"name": NAME, "context": "site"}}
 SERVER = workload(
     "site",
@@ -42,7 +48,8 @@ SERVER["spec"]["strategy"] = {"type": "Recreate"}  # two pods cannot share the p
 
 def declare(project, *more):
     components = (IMAGE, {"name": "site", "manifests": [SERVER]}, *more)
-    project.environment(*components, name=NAME, cluster={"kindConfig": "hack/kind.yaml"})
+    cluster = {"kindConfig": "hack/kind.yaml", "extraArgs": EXTRA_ARGS}
+    project.environment(*components, name=NAME, cluster=cluster)
 
 
 def states(results):
@@ -82,6 +89,16 @@ def test_all_of_the_kind_file_is_kept(cluster):
     manager = docker("exec", node, "cat", "/etc/kubernetes/manifests/kube-controller-manager.yaml")
     assert "--kube-api-qps=321" in manager
     assert "--kube-api-burst=1000" in manager
+
+
+def test_extra_args_reach_each_server_and_replace_kubeadms_own(cluster):
+    manifests = docker(
+        "exec", f"{NAME}-control-plane", "sh", "-c", "cat /etc/kubernetes/manifests/*"
+    )
+    for flags in EXTRA_ARGS.values():
+        for name, value in flags.items():
+            assert f"--{name}={value}\n".lower() in manifests.lower()
+    assert "NodeRestriction" not in manifests
 
 
 def test_an_image_is_loaded_again_only_when_its_content_changes(cluster):

@@ -5,6 +5,7 @@ path holds only about 100 bytes.
 """
 
 import re
+from collections.abc import Sequence
 
 from devenv.errors import BadInput
 from devenv.providers.embedded.kubelet import EGRESS_SOCKET, NODE_GRACE_SECONDS
@@ -132,8 +133,13 @@ def scheduler(topology: Topology) -> list[str]:
 
 
 def extra(topology: Topology, server: str) -> list[str]:
-    """The user's own. Coming last, each replaces a single value and adds to a list."""
+    """The user's own. They come last: see `last_of_each`."""
     return [f"--{name}={value}" for name, value in topology.extra_args.get(server, {}).items()]
+
+
+def last_of_each(arguments: Sequence[str]) -> list[str]:
+    """As in kubeadm, a later flag replaces an earlier one. A server would join two lists."""
+    return list({argument.partition("=")[0]: argument for argument in arguments}.values())
 
 
 def kubeconfig_of(server: str) -> str:

@@ -152,7 +152,9 @@ class EmbeddedProvider(Provider):
             )
         else:
             topology = Topology.of(cluster.nodes)
-        return replace(topology, extra_args=cluster.extra_args.model_dump(by_alias=True))
+        given = cluster.extra_args.model_dump(by_alias=True)
+        merged = {server: topology.extra_args.get(server, {}) | given[server] for server in given}
+        return replace(topology, extra_args=merged)
 
     async def _servers(self, cluster: Cluster) -> Servers:
         versions = dict.fromkeys(BINARIES, cluster.kubernetes_version)

@@ -57,12 +57,13 @@ class Servers:
     binaries: dict[str, Path]
     on_api_launch: Callable[[], None] = lambda: None
 
-    def launch(self, name: str, arguments: Sequence[object]) -> None:
+    def launch(self, name: str, arguments: Sequence[str]) -> None:
         # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
         environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
         if name == "kube-apiserver":
             environ["GOGC"] = "200"  # a tenth less work for a fifth more memory
-        self.workspace.server(name).start([self.binaries[name], *arguments], self.folder, environ)
+        command = [self.binaries[name], *flags.last_of_each(arguments)]
+        self.workspace.server(name).start(command, self.folder, environ)
 
     def launch_kubelet(self, nodes: object) -> None:
         write_private(self.folder / kubelet.NODES_FILE, json.dumps(nodes))
