@@ -36,6 +36,14 @@ def test_a_missing_program_and_a_broken_file_fail(project):
     assert "devenv.yaml:" in checks(project, code=3)["file"]["detail"]
 
 
+def test_a_program_that_is_yet_to_be_built_needs_only_its_builder(project):
+    process = {"workingDir": "operator", "build": ["./make.sh"], "command": ["bin/manager"]}
+    project.environment({"name": "operator", "process": process})
+    assert "operator runs ./make.sh" in checks(project, code=3)["tools"]["detail"]
+    project.write("operator/make.sh", "#!/bin/sh").chmod(0o755)
+    assert checks(project)["tools"]["state"] == "ok"
+
+
 def test_a_proxy_is_named_but_not_quoted(project):
     project.environ |= {
         "HTTPS_PROXY": "http://me:hunter2@127.0.0.1:9",

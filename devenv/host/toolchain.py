@@ -72,6 +72,13 @@ def find_local(binary: str, version: str) -> Path | None:
     return None
 
 
+def etcd_for(kubernetes_version: str) -> str:
+    """The version to ask for, for a new store. Empty stands for the newest at hand."""
+    # These servers come from their makers, so a modern etcd asks for no other kind of host.
+    is_beyond_conda = pins.numbers(kubernetes_version) >= (1, 35)
+    return "3.6" if is_beyond_conda and not find_local("etcd", "3.5") else ""
+
+
 def unobtainable(binary: str, version: str) -> DevenvError | None:
     """Why no download could help, if that is so."""
     here = this_platform()

@@ -76,7 +76,8 @@ def _needed(cluster: Cluster) -> dict[str, str]:
     needed = {"kubectl": cluster.kubernetes_version, "helm": cluster.helm_version}
     if cluster.provider == "embedded":
         servers = dict.fromkeys(pins.SERVERS, cluster.kubernetes_version)
-        return {"etcd": cluster.etcd_version or "", **servers, **needed}
+        etcd = cluster.etcd_version or toolchain.etcd_for(cluster.kubernetes_version)
+        return {"etcd": etcd, **servers, **needed}
     return needed | ({"kind": kind_version(cluster)} if cluster.provider == "kind" else {})
 
 
@@ -89,8 +90,12 @@ def _tools(plan: Plan, needed: dict[str, str]) -> Iterator[Finding]:
         yield Finding("tools", "ok", fetched if absent else "all are at hand")
     for component in plan.components:
         process = component.process
-        if process and (program := process.command[0]) not in ("kubectl", "helm"):
-            located = str(component.folder / program) if os.sep in program else program
+        # A build may be what makes the command's program.
+        if process and (program := (process.build or process.command)[0]) not in (
+            "kubectl",
+            "helm",
+        ):
+            located = str(process.working_dir / program) if os.sep in program else program
             if not shutil.which(located, path=process.env.get("PATH")):
                 detail = f"{component.name} runs {program}, which is not there"
                 yield Finding("tools", "failed", detail, "Install it, or correct the command.")

@@ -193,7 +193,9 @@ def test_path_stands_in_for_a_maker_if_its_version_fits(mirror, monkeypatch, tmp
 
 def test_a_new_store_gets_the_newest_etcd_at_hand_and_an_old_one_its_own(monkeypatch, tmp_path):
     on("linux-64", monkeypatch)
+    assert [toolchain.etcd_for(version) for version in ("1.34", "1.35")] == ["", "3.6"]
     etcd = install(tmp_path / "bin/etcd", program("etcd Version: 3.5.16"))
+    assert toolchain.etcd_for("1.35") == ""
     assert find("etcd") == find("etcd", "3.5") == etcd
     monkeypatch.setenv("DEVENV_TOOLS", str(etcd.parent))
     assert toolchain.find_local("etcd", "3.4") is None

@@ -13,7 +13,7 @@ from anyio.abc import TaskStatus
 from devenv.concurrency import each
 from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Working
-from devenv.host import frozen, pins, toolchain
+from devenv.host import frozen, toolchain
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
@@ -165,11 +165,8 @@ class EmbeddedProvider(Provider):
 
     def _etcd_version(self, cluster: Cluster) -> str:
         """A store keeps its minor version: another etcd refuses it, or changes it for good."""
-        if chosen := cluster.etcd_version or etcd_version_of(self.folder / flags.STORE):
-            return chosen
-        # These servers come from their makers, so a modern etcd asks for no other kind of host.
-        is_beyond_conda = pins.numbers(cluster.kubernetes_version) >= (1, 35)
-        return "3.6" if is_beyond_conda and not toolchain.find_local("etcd", "3.5") else ""
+        chosen = cluster.etcd_version or etcd_version_of(self.folder / flags.STORE)
+        return chosen or toolchain.etcd_for(cluster.kubernetes_version)
 
     async def _start_servers(
         self, servers: Servers, topology: Topology, task_status: TaskStatus[None]
