@@ -54,6 +54,8 @@ class ExtraArgs(Model):
 
 
 def _recent(version: str) -> str:
+    if not version.startswith("1."):
+        raise ValueError(f"there is no Kubernetes {version}; give a version such as 1.34")
     if tuple(map(int, version.split("."))) < OLDEST_KUBERNETES:
         raise ValueError(f"Kubernetes {version} is too old; use 1.30 or later")
     return version

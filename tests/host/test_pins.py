@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devenv.host import pins
+from devenv.spec.cluster import Cluster
 
 MINORS = [f"1.{minor}" for minor in range(31, 39)]
 
@@ -41,3 +42,9 @@ def test_kubectl_is_within_one_minor_version_of_the_cluster(minor, rest):
 )
 def test_kubectl_is_a_packaged_one_where_the_skew_allows(cluster, kubectl):
     assert pins.pinned("kubectl", cluster) == kubectl
+
+
+@pytest.mark.parametrize("version", ["1", "2", "2.34"])
+def test_a_version_that_is_no_minor_version_of_kubernetes_is_refused(version):
+    with pytest.raises(ValueError, match="there is no Kubernetes"):
+        Cluster(kubernetesVersion=version)
