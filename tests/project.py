@@ -19,6 +19,7 @@ from devenv.host import pins, toolchain
 
 DEVENV = Path(sys.executable).with_name("devenv")
 ROOT = Path(__file__).resolve().parent.parent
+SETSID = "perl -MPOSIX -e 'setsid; exec @ARGV'"  # macOS has no such command
 
 if toolchain.this_platform() == pins.HASHED_PLATFORM:  # here the tests need conda-forge alone
     os.environ.setdefault("DEVENV_MIRROR", str(ROOT / "tests" / "no-mirror"))
@@ -82,18 +83,26 @@ class Project:
         """Every live process that devenv started for this project's home."""
         return [
             process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get("DEVENV_PROCESS", "").startswith(str(self.home))
+            for process in psutil.process_iter()
+            if environ_of(process).get("DEVENV_PROCESS", "").startswith(str(self.home))
         ]
 
     def janitors(self):
         """The processes that clean up after a killed `run`."""
         return [
             process
-            for process in psutil.process_iter(["environ", "cmdline"])
-            if (process.info["environ"] or {}).get("DEVENV_HOME") == str(self.home)
+            for process in psutil.process_iter(["cmdline"])
+            if environ_of(process).get("DEVENV_HOME") == str(self.home)
             and "devenv.scenario.janitor" in (process.info["cmdline"] or [])
         ]
+
+
+def environ_of(process):
+    """Empty for a process that is gone, and on macOS for some that psutil fails to read."""
+    try:
+        return process.environ()
+    except (psutil.Error, OSError, SystemError):
+        return {}
 
 
 def wait_gone(processes, seconds=60):

@@ -42,8 +42,10 @@ def cluster(shared_project):
         {"role": "worker", "count": 2, "labels": {"pool": "apps"}},
         {"role": "worker", "taints": ["example.io/new=yes:NoSchedule"]},
     ]
+    rule = {"pods": {"metadata": {"labels": {"app": "migrate"}}}, "logs": "migrated"}
     project.environment(
-        {"name": "apps", "manifests": objects}, cluster={"provider": "embedded", "nodes": nodes}
+        {"name": "apps", "manifests": objects},
+        cluster={"provider": "embedded", "nodes": nodes, "simulate": [rule]},
     )
     fetch_tools()
     project.environ = {
@@ -200,7 +202,10 @@ def test_exec_passes_input_output_and_the_exit_code_through(cluster):
 
 def test_logs_of_servers_and_of_simulated_pods(cluster):
     assert "simulating 4 nodes" in cluster.run("logs", "kubelet").stdout
-    assert "simulated" in cluster.json("logs", "apps")["logs"]["apps"][0]
+    logs = cluster.json("logs", "apps")["logs"]
+    first_lines = {source.partition("-")[0]: lines[0] for source, lines in logs.items()}
+    assert first_lines["migrate"] == "migrated"
+    assert "simulated" in first_lines["db"]
     assert "did you mean 'apps'" in cluster.run("logs", "app", code=2).stderr
 
 

@@ -18,7 +18,7 @@ import pytest
 from devenv.host import certificates, folders
 from devenv.providers.embedded import credentials, template
 from devenv.providers.embedded.servers import SERVERS
-from tests.project import Project, fetch_tools, wait_gone
+from tests.project import Project, environ_of, fetch_tools, wait_gone
 from tests.scenarios.writing import IDLER, NODE, config_map, scenario
 
 COMPONENTS = ({"name": "settings", "manifests": [config_map("settings", a="1")]}, IDLER)
@@ -45,7 +45,7 @@ def folder_of(project):
 
 def kill(project, daemon="", keepers_too=False):
     marked = [
-        p for p in project.processes() if p.info["environ"]["DEVENV_PROCESS"].endswith(daemon)
+        p for p in project.processes() if environ_of(p).get("DEVENV_PROCESS", "").endswith(daemon)
     ]
     for process in marked:
         with suppress(psutil.NoSuchProcess):
