@@ -17,8 +17,22 @@ async def served_versions(client: Client) -> set[tuple[str, str]]:
     return {(found.api_version, found.plural) for found, _ in await _discover(client, "/apis")}
 
 
-async def all_resources(client: Client) -> list[Resource]:
-    return [found for root in ("/api", "/apis") for found, _ in await _discover(client, root)]
+async def request_targets(client: Client) -> list[Obj]:
+    """Each resource and subresource, in each version, by the fields of a request for it."""
+    return [
+        {
+            "group": group["metadata"].get("name", ""),
+            "version": version["version"],
+            "resource": entry["resource"],
+            "subresource": part.get("subresource", ""),
+            "namespaced": entry["scope"] == "Namespaced",
+        }
+        for root in ("/api", "/apis")
+        for group in await _groups(client, root)
+        for version in group.get("versions") or []
+        for entry in version.get("resources") or []
+        for part in [entry, *(entry.get("subresources") or [])]
+    ]
 
 
 async def watchable_resources(client: Client) -> list[Resource]:
@@ -32,10 +46,14 @@ async def watchable_resources(client: Client) -> list[Resource]:
 
 
 async def _discover(client: Client, root: str) -> list[tuple[Resource, list[str]]]:
+    return [found for group in await _groups(client, root) for found in _resources_of(group)]
+
+
+async def _groups(client: Client, root: str) -> list[Obj]:
     answer = await client.request("GET", root, accept=AGGREGATED)
     if answer["kind"] != "APIGroupDiscoveryList":
         raise Breakage("this server is older than Kubernetes 1.30, which devenv needs.")
-    return [found for group in answer.get("items") or [] for found in _resources_of(group)]
+    return answer.get("items") or []
 
 
 def _resources_of(group: Obj) -> Iterator[tuple[Resource, list[str]]]:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from anyio.abc import ObjectReceiveStream
 from devenv.concurrency import background
 from devenv.errors import BadInput, Breakage, Failure
 from devenv.kube.client import Client
-from devenv.kube.discovery import all_resources
+from devenv.kube.discovery import request_targets
 from devenv.kube.errors import ApiError
 from devenv.kube.matching import Mismatch, matches, mismatches
 from devenv.kube.objects import Obj, Ref, dig, label_query, name_of
@@ -31,6 +31,9 @@ from devenv.spec.steps import Expect
 BEFORE_SCHEMA_SECONDS = 1  # a schema is large, and a match bears a positive pattern out
 SYMPTOM_PAUSE_SECONDS = 0.02
 
+# Waits for the processes that a fault has crashed, and tells when the last came back.
+UpSince = Callable[[], Awaitable[float]]
+
 
 class Unmet(Failure):
     """A check did not hold. Unlike a refusal, `fails` and `mayFail` never excuse it."""
@@ -41,18 +44,18 @@ class Expectation(ABC):
         self.step = step
         self.matched: dict[Any, Obj] = {}
 
-    async def wait(self, within: float, grace: float = 0) -> None:
+    async def wait(self, within: float, grace: float = 0, up_since: UpSince | None = None) -> None:
         """With `within` zero it looks once. An absence at first glance must last for `grace`."""
         step, began = self.step, anyio.current_time()
         async with self._looking():
             is_glance = self._holds() and self.is_absence and not step.hold
             if grace and is_glance and not await self.saw_reaction():
-                await self._while(True, grace)
+                await self._last(grace, up_since)
             await self._while(False, began + within - anyio.current_time())
             when = f"after {within:g} s" if within and not self._is_hopeless() else "now"
             if self._holds() and step.hold:
                 began = anyio.current_time()
-                await self._while(True, step.hold)
+                await self._last(step.hold, up_since)
                 when = f"after holding for {anyio.current_time() - began:.1f} s of {step.hold:g}"
             if not self._holds():
                 wanted = "at least one" if step.count is None else patterns.count_text(step.count)
@@ -82,6 +85,15 @@ class Expectation(ABC):
     @abstractmethod
     async def saw_reaction(self) -> bool:
         """Whether it came true after the last step that acted, and not by that step's own hand."""
+
+    async def _last(self, seconds: float, up_since: UpSince | None) -> None:
+        """A process that is down shows nothing, so the time begins anew when it is back."""
+        left = seconds
+        while left > 0 and self._holds():
+            began = anyio.current_time()
+            await self._while(True, left)
+            back = await up_since() if up_since and self._holds() else began
+            left = back + seconds - anyio.current_time() if back > began else 0
 
     async def _while(self, holds: bool, seconds: float) -> None:
         """Every event is looked at, so no flicker goes unseen."""
@@ -294,15 +306,8 @@ class OfSymptoms(Expectation):
         return patterns.has_limit(self.step.wanted_count)
 
     async def check_spelling(self) -> None:
-        pattern = self.step.pattern
-        for key in ("resource", "group"):
-            if isinstance(wanted := pattern.get(key), str):
-                served = await all_resources(self._client)
-                known = sorted(
-                    {each.plural if key == "resource" else each.group for each in served}
-                )
-                if wanted not in known:
-                    raise BadInput(f"the server has no {key} {wanted}; {suggestion(wanted, known)}")
+        if self.step.pattern["kind"] == "Request":
+            misspelling.check_request(self.step.pattern, await request_targets(self._client))
 
     async def saw_reaction(self) -> bool:
         return not self.is_absence and max(self.matched) > self._symptoms.last_action

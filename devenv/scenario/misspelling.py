@@ -40,6 +40,21 @@ def check(pattern: Obj, schema: Schema, seen: Collection[Obj]) -> None:
                 _check_case(field, found, pattern["kind"])
 
 
+def check_request(pattern: Obj, targets: list[Obj]) -> None:
+    """Raises BadInput, unless the server has something that such a request could be for."""
+    among = "the server has"
+    for key in ("resource", "group", "version", "subresource"):
+        if isinstance(wanted := pattern.get(key), str) and (wanted or key != "resource"):
+            known = sorted({each[key] for each in targets})
+            if wanted not in known:
+                raise BadInput(f"{among} no {key} {wanted!r}; {suggestion(wanted, known)}")
+            targets = [each for each in targets if each[key] == wanted]
+            among = f"for {pattern['resource']} there is" if "resource" in pattern else among
+    namespace = pattern.get("namespace")
+    if namespace and isinstance(namespace, str) and not any(t["namespaced"] for t in targets):
+        raise BadInput("that resource is in no namespace; leave that key out")
+
+
 def locate(path: tuple[str, ...], schema: Schema, kind: str) -> tuple[Obj, bool]:
     """The schema of a field, and whether it is an entry of a map. Empty if nothing is known."""
     inner, is_entry = schema.root, False

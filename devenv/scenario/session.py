@@ -139,7 +139,7 @@ class Session:
             if isinstance(step, steps.Expect):
                 outcome.expectation = expectation = self.expectation(step)
                 grace = min(grace, step.within or grace) * self.has_acted
-                await expectation.wait(step.within or within, grace)
+                await expectation.wait(step.within or within, grace, self.faults.up_since)
                 outcome.objects, outcome.captured = expectation.objects, expectation.captured()
             else:
                 await self._judge_action(step, outcome)

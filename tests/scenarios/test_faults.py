@@ -92,7 +92,12 @@ def ran(shared_project):
         ],
         "fixed": [{"expect": seen("Exit", code=1), "count": 0}],
     }
+    # It takes longer to come back from the crash than the check has to hold.
+    command = ["sh", "-c", f"sleep 1; exec {sys.executable} -u op.py"]
+    slow = COMPONENT | {"process": COMPONENT["process"] | {"command": command}}
+    repeats = [fault("crash"), source("1"), {"expect": write, "count": 1, "for": "900ms"}]
     for written in (
+        scenario("repeats", *repeats, components=[slow]),
         scenario("survives", *survives, components=[COMPONENT]),
         scenario("panics", source("poison"), components=[COMPONENT], **panics),
         scenario("unfired", fault("crash"), {"run": "true"}, components=[COMPONENT]),
@@ -117,6 +122,11 @@ def test_an_exit_that_is_looked_for_is_a_symptom(ran, shared_project):
     assert ran["panics"]["verdict"] == "reproduced", ran["panics"]
     report = (shared_project.folder / "saved/panics/report.md").read_text()
     assert "x op exited with code 1" in report
+
+
+def test_what_holds_only_while_a_crashed_process_is_down_has_not_held(ran):
+    assert ran["repeats"]["verdict"] == "failed"
+    assert "step 3" in ran["repeats"]["reason"]
 
 
 def test_a_fault_that_never_fires_is_an_error(ran):
