@@ -86,6 +86,7 @@ def test_frames_come_out_whole_however_the_stream_is_cut(framing, messages, size
 
 @given(st.binary() | st.binary().map(wire.MAGIC.__add__) | st.just(b'{"metadata": [1]}'))
 def test_any_body_can_be_read(body):
+    assert all(isinstance(each, bytes) for each in wire.secret_values(body))
     assert all(isinstance(each, str) for each in (*wire.identity(body), wire.message(body)))
 
 

@@ -5,6 +5,7 @@ import aiohttp
 import anyio
 import pytest
 
+from devenv.environment import secrets
 from devenv.environment.faults import injecting, revision
 from devenv.kube import credentials
 from devenv.kube.errors import ApiError, Unreachable
@@ -92,6 +93,23 @@ async def test_a_refusal_says_what_the_fault_gives_it(site, inject):
         refused = site.kubectl("create", "configmap", "a", "-v=8", check=False).stderr
     assert "configmap: exceeded quota" in refused
     assert "resourcequotas" in refused
+
+
+async def test_the_values_of_a_refused_secret_stay_hidden(site, inject):
+    as_json = {"apiVersion": "v1", "kind": "Secret", "stringData": {"key": "third-value"}}
+    async with inject("refuse", {"resource": "secrets"}, times=2):
+        literals = "--from-literal=a=first-value", "--from-literal=b=second-value"
+        site.kubectl("create", "secret", "generic", "db", *literals, check=False)  # in protobuf
+        with pytest.raises(ApiError):
+            await site.client.create(as_json | {"metadata": {"name": "db"}})
+    said = secrets.remembered(site.workspace).text("first-value and second-value and third-value")
+    assert said == "(hidden) and (hidden) and (hidden)"
+
+
+@pytest.mark.parametrize("optional", [True, False])
+async def test_only_an_optional_fault_need_not_fire(inject, optional):
+    async with inject("refuse", optional=optional) as faults:
+        assert bool(await faults.unfired()) != optional
 
 
 async def test_a_lost_reply_is_to_a_write_that_the_server_made(site, inject):

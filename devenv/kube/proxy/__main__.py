@@ -27,6 +27,7 @@ from aiohttp.typedefs import Handler
 
 from devenv.host import ports
 from devenv.host.folders import write_private
+from devenv.kube import hidden
 from devenv.kube.proxy import AUTHORITY_FILE, CONTROL_FILE, HOST, relaying, route_folder
 from devenv.kube.proxy.access import Access, server_context
 from devenv.kube.proxy.faults import Armed
@@ -80,7 +81,7 @@ class Proxy:
         return await handler(request)
 
     async def _listen(self, name: str, access: Access, port: int = 0) -> None:
-        route = Route(name, access, self._sender, self._journal)
+        route = Route(name, access, self._sender, self._journal, self._folder.parent / hidden.FILE)
         server = web.Server(
             route.handle,
             handler_cancellation=True,  # a watch ends with its client

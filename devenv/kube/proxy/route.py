@@ -6,18 +6,20 @@ import logging
 import time
 from collections.abc import AsyncIterable
 from functools import partial
+from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
 from devenv.errors import DevenvError
+from devenv.kube import hidden
 from devenv.kube.objects import Obj
 from devenv.kube.proxy import denials, faults, relaying, wire
 from devenv.kube.proxy.access import Access
 from devenv.kube.proxy.faults import Armed
 from devenv.kube.proxy.journal import Writer
-from devenv.kube.proxy.requests import WRITES, classify, is_set, subject
+from devenv.kube.proxy.requests import WRITES, classify, is_set, resource_of, subject
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +31,9 @@ NO_STREAMED_LISTS = (
 
 
 class Route:
-    def __init__(self, name: str, access: Access, sender: relaying.Sender, journal: Writer) -> None:
+    def __init__(
+        self, name: str, access: Access, sender: relaying.Sender, journal: Writer, hidden_file: Path
+    ) -> None:
         self.name = name
         self.access = access
         self.faults: list[Armed] = []
@@ -40,6 +44,7 @@ class Route:
         self._watches: dict[asyncio.Timeout, Obj] = {}
         self._sender = sender
         self._journal = journal
+        self._hidden_file = hidden_file
         self._denials = denials.Keeper(access.folder)
 
     def arm(self, fault: Armed) -> None:
@@ -83,6 +88,9 @@ class Route:
         self, incoming: web.BaseRequest, request: Obj, body: relaying.Body
     ) -> web.StreamResponse:
         if fault := faults.strike(self.faults, faults.BEFORE_THE_SERVER, request):
+            if resource_of(request) == "secrets" and isinstance(body, bytes):
+                # The cluster will never show these, and the process may print them.
+                hidden.add(self._hidden_file, wire.secret_values(body))
             return self._refuse(request, fault, fault.code, **faults.refusal(fault, request))
         # One that is armed while this request is under way is meant for a later one.
         awaiting = self.faults.copy()

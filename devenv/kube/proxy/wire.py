@@ -5,10 +5,11 @@ pkg/apis/meta/v1.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from devenv.kube.objects import Obj, dig
+from devenv.kube.redaction import values_of
 
 JSON = "application/json"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
@@ -50,6 +51,15 @@ def message(body: bytes) -> str:
     return _text(_field(body[4:], 2, 3) if body.startswith(MAGIC) else dig(_parse(body), "message"))
 
 
+def secret_values(body: bytes) -> list[bytes]:
+    """Of a Secret, or of a merge patch of one. In protobuf, 2 is data and 4 is stringData."""
+    if body.startswith(MAGIC):
+        secret = _field(body[4:], 2)
+        return [_field(entry, 2) for number in (2, 4) for entry in _fields(secret, number)]
+    written = _parse(body)
+    return [*values_of(written | {"kind": "Secret"})] if isinstance(written, dict) else []
+
+
 def _parse(body: bytes) -> object:
     try:
         return json.loads(body)
@@ -65,16 +75,19 @@ def _text(value: object) -> str:
 
 def _field(data: bytes, number: int, *inner: int) -> bytes:
     """A string or a message, by a path of field numbers. Empty if absent or malformed."""
+    found = next(_fields(data, number), b"")
+    return _field(found, *inner) if inner else found
+
+
+def _fields(data: bytes, number: int) -> Iterator[bytes]:
     at = 0
     while at < len(data):
         tag, at = _read_varint(data, at)
         value, at = _read_varint(data, at)
         if tag == number << 3 | 2:
-            found = data[at : at + value]
-            return _field(found, *inner) if inner else found
+            yield data[at : at + value]
         if tag & 7 == 2:
             at += value
-    return b""
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
