@@ -102,7 +102,9 @@ def dockerfile_of(
         remote = remoteness(dockerfile.path.parent)
         return is_named, -remote, -len(said - wanted), len(said), is_started
 
-    return max(dockerfiles, key=fit, default=None)
+    # Dockerfile.debug and its like start the program in another way.
+    fitting = [each for each in dockerfiles if words(each.path.name) <= common | wanted]
+    return max(fitting, key=fit, default=None)
 
 
 def _is_own(repository: Repository, programs: list[Program], workload: Obj) -> bool:

@@ -12,7 +12,7 @@ from devenv.kube.objects import Obj, Ref, name_of
 from devenv.kube.resources import DEPLOYMENTS
 from devenv.onboarding import needs, pairing, processes, recipes
 from devenv.onboarding.installation import Installation
-from devenv.onboarding.packages import BASE, CHART, OVERLAY, WORKLOADS, Package
+from devenv.onboarding.packages import BASE, CHART, OVERLAY, PLAIN, WORKLOADS, Package
 from devenv.onboarding.pairing import Pair
 from devenv.onboarding.programs import RUNTIMES, Program
 from devenv.onboarding.repository import TEST, YAML, Repository, remoteness, slug, words
@@ -167,6 +167,7 @@ class Proposal:
         """A folder in place of its files, wherever all that it holds are wanted."""
         others = self._repository.named(rf"{YAML}|.*\.json|Kustomization", TEST)
         mixed = {Path(), *(folder for f in set(others) - set(files) for folder in f.parents)}
+        mixed |= {*Package(PLAIN, files).place.parents}
         widest = (next((p for p in file.parents[::-1] if p not in mixed), file) for file in files)
         return sorted(set(widest))
 
@@ -247,6 +248,8 @@ class Proposal:
         name = pairing.image_of(workloads[0])
         if not dockerfile or not name.islower() or "://" in name or set(name) & set("$<{"):
             return None
+        if "{{" in repository.text(dockerfile.path):
+            return None  # a template of one
         for context in dict.fromkeys([Path(), dockerfile.path.parent]):
             sources = (context / source.lstrip("/") for source in dockerfile.copied)
             if remoteness(context) != TEST and all(

@@ -17,7 +17,7 @@ from devenv.spec.manifests import objects_in
 FOREIGN = re.compile(r"\..*|_.*put|dist|site-packages|target|third[_-]party|vendor.*|venv")
 TESTS = re.compile(
     r"(.*[-_])?(e2e|tests?|testing|testdata|fixtures?|integration|conformance)([-_].*)?"
-    r"|bench(marks?)?|chainsaw|ci|kuttl|mocks?|molecule|scenarios|scorecard",
+    r"|acceptance|bench(marks?)?|chainsaw|ci|kuttl|mocks?|molecule|scenarios|scorecard",
     re.IGNORECASE,
 )
 EXTRAS = re.compile(

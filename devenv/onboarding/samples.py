@@ -21,6 +21,7 @@ PLAIN = words(
 )
 BROKEN = words("bad broken deprecated error fail failed failing illegal invalid wrong")
 FENCED = re.compile(r"^```ya?ml\n(.*?)^```", re.MULTILINE | re.DOTALL)
+APPLIED = re.compile(r"(?:apply|create) +(?:\S+ +){0,3}?-f +(\S+\.ya?ml)")
 KNOWN_FIELDS = {"apiVersion", "kind", "metadata"}
 TYPES: dict[str, Any] = {"array": list, "boolean": bool, "integer": int, "number": int | float}
 TYPES |= {"object": dict, "string": str}
@@ -66,6 +67,7 @@ def choose(repository: Repository, installation: Installation) -> Sample | None:
         key: _standing(repository, installation, crds[key]) + 3 * count / max(shown.values())
         for key, count in shown.items()
     }
+    citations = _citations(repository)
     ordinary = PLAIN | words([repository.names, [*crds]])
 
     def rank(sample: Sample) -> tuple[Any, ...]:
@@ -76,6 +78,7 @@ def choose(repository: Repository, installation: Installation) -> Sample | None:
             _lacking(sample) - standing[built_in.defined_by(sample.crd)],
             bool(sample.version.get("deprecated")) or not sample.version.get("storage"),
             not sample.subject.get("spec"),
+            -citations[file.parts[-2:]],
             len({word for word in words(file) - ordinary if not re.fullmatch(r"v\d\w*", word)}),
             len(repository.text(file)),
         )
@@ -96,6 +99,15 @@ def _shown(repository: Repository, groups: set[str]) -> Iterator[tuple[Path, lis
     texts.sort(key=lambda pair: (_distrust(pair[0]), len(pair[1])))
     signed = [(file, text) for file, text in texts if sign.search(text)]
     return ((file, usable_objects(text)) for file, text in signed[:MOST_READ])
+
+
+def _citations(repository: Repository) -> Counter[tuple[str, ...]]:
+    """How often the manual has readers apply each file, by the end of its path."""
+    return Counter(
+        Path(path).parts[-2:]
+        for page in repository.named(r".*\.(md|mdx|rst|adoc)")
+        for path in APPLIED.findall(repository.text(page)) * (2 if page == Path("README.md") else 1)
+    )
 
 
 def _distrust(file: Path) -> tuple[bool, bool]:

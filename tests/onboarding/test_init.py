@@ -131,6 +131,16 @@ def test_a_port_is_fixed_unless_an_argument_names_it(arguments, fixed):
     assert needs.fixed_ports(probed, [], "") == fixed
 
 
+def test_a_dockerfile_for_another_purpose_is_no_evidence(project):
+    files = {
+        "all.yaml": [deployment(), *rights()],
+        "Dockerfile.debug": "FROM a\nCMD dlv exec /pots",
+    }
+    written = Written(project, go("cmd/pots") | files)
+    assert written.process()["command"] == ["bin/pots", "${pod.args}"]
+    assert "image" not in written.components
+
+
 def test_each_of_the_projects_own_deployments_gets_a_process(project):
     deployments = [
         deployment("pots-hooks", image="example.invalid/pots", command=["/pots", "hooks"]),
@@ -259,6 +269,17 @@ def test_the_sample_fits_the_schema_and_goes_where_the_operator_looks(project):
     assert "status" not in expecting["expect"]  # this program writes none
     assert applying["apply"] == [pot() | {"metadata": {"name": "shown", "namespace": "pots"}}]
     assert expecting["expect"]["metadata"] == {"name": "shown", "namespace": "pots"}
+
+
+def test_the_sample_that_the_docs_apply_wins(project):
+    files = {
+        "deploy/all.yaml": [crd(), deployment(), *rights()],
+        "examples/simple.yaml": pot(),
+        "examples/with-a-long-name.yaml": pot(),
+        "docs/start.md": "kubectl apply -n a -f https://a.invalid/examples/with-a-long-name.yaml",
+    }
+    applying, _ = Written(project, go("cmd/pots") | files).steps
+    assert applying["apply"] == ["../examples/with-a-long-name.yaml"]
 
 
 OPERATOR = """
