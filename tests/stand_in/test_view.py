@@ -1,6 +1,7 @@
 """What a stand-in has of its pod."""
 
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -80,15 +81,30 @@ def test_its_files_are_at_their_paths_and_stay_current(project, bubblewrap):
     assert project.run("exec", "--", "timeout", "60", "cat", "seen").stdout == "blue\n"
 
 
-def test_without_bubblewrap_paths_lead_to_the_files_and_up_says_what_is_unseen(project, tmp_path):
+@pytest.fixture
+def no_bubblewrap(project, tmp_path, monkeypatch):
+    """As on a host that forbids user namespaces."""
     (tmp_path / "bwrap").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "bwrap").chmod(0o755)
+    tools = [str(tmp_path), *filter(None, [os.environ.get("DEVENV_TOOLS")])]
+    monkeypatch.setitem(project.environ, "DEVENV_TOOLS", os.pathsep.join(tools))
+
+
+def test_without_bubblewrap_one_that_needs_a_pod_to_elect_runs_unelected(project, no_bubblewrap):
+    operator = Operator("lone")
+    script = "test $1 = --leader-elect && echo unable to find leader election namespace && exit 1"
+    workload = operator.workload(args=["--leader-elect"])
+    objects = installed(operator, operator.namespace(), *workload)
+    project.environment(objects, shell(operator, f"{script}; echo $1"))
+    assert "without leader election" in "".join(project.up()["lone-process"]["notes"])
+    assert "--leader-elect=false" in project.run("logs", "lone-process").stdout
+
+
+def test_without_bubblewrap_paths_lead_to_the_files_and_up_says_so(project, no_bubblewrap):
     operator = Operator("bare")
     script = 'cat $3; echo " [$KUBERNETES_SERVICE_HOST]"'
     project.environment(configured(operator), shell(operator, script, network="private"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(project.environ, "DEVENV_TOOLS", str(tmp_path))
-        notes = "\n".join(project.up()["bare-process"]["notes"])
+    notes = "\n".join(project.up()["bare-process"]["notes"])
     assert f"cannot see /colour.txt, /etc/widgets, {ACCOUNT}" in notes
     assert "on the host's network" in notes
     assert "red []" in project.run("logs", "bare-process").stdout

@@ -6,8 +6,9 @@ import shutil
 from devenv.environment import proxying
 from devenv.environment.live import Install, Installed
 from devenv.environment.processes import building
+from devenv.environment.processes.launcher import PortTaken
 from devenv.environment.processes.recipe import Recipe
-from devenv.environment.processes.runner import PortTaken, Runner, stop_process
+from devenv.environment.processes.runner import Runner, stop_process
 from devenv.environment.stand_in import takeover
 from devenv.host.digests import digest
 from devenv.host.workspace import Workspace

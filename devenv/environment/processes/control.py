@@ -22,7 +22,6 @@ from devenv.host.digests import digest
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
-from devenv.spec.variables import POD_ARGS
 
 # As debuggers are told where to wait: --listen=127.0.0.1:2345, -l :2345, --listen 5678
 LISTENING = re.compile(r"(?:^| )(?:--listen|-l|--inspect(?:-brk)?)[= ](?:[\w.]*:)?(\d+)(?= |$)")
@@ -47,9 +46,9 @@ async def dotenv(workspace: Workspace, name: str, emit: Emit) -> Path:
     """A file of the variables with which something else can run the process, on the host."""
     async with _runner(workspace, name, emit) as runner, locked(workspace, emit):
         await runner.prepare()
-        launch = await runner.launch(["", POD_ARGS], on_host=True)
+        launch = await runner.launcher.launch_elsewhere()
     inherited = {key: launch.environ[key] for key in ("NO_PROXY", "no_proxy")}
-    arguments = {"DEVENV_POD_ARGS": shlex.join(launch.words[1:])} if runner.stand_in else {}
+    arguments = {"DEVENV_POD_ARGS": shlex.join(launch.words)} if runner.stand_in else {}
     variables = inherited | arguments | launch.variables
     lines = (f"{key}={_quoted(value)}\n" for key, value in variables.items())
     return write_private(runner.daemon.dotenv, "".join(lines))
@@ -82,7 +81,7 @@ async def _run_in_foreground(
     runner: Runner, command: Sequence[str], signals: AsyncIterator[signal.Signals]
 ) -> int:
     published = [*map(int, LISTENING.findall(" ".join(command)))]
-    launch = await runner.launch(command, published=published)
+    launch = await runner.launcher.launch(command, published)
 
     async def end_on_request() -> None:
         async for number in signals:

@@ -1,6 +1,7 @@
 """A process's leader election, as its requests show it."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -19,8 +20,12 @@ CONFIG_MAP_LOCK = "control-plane.alpha.kubernetes.io/leader"  # client-go's, bef
 WRITES = ("create", "update", "patch")
 NODE_LEASES = "kube-node-lease"
 LONGEST_TERM_SECONDS = 300  # a longer Lease is something other than an election's
+# One that takes no next step within these was reading the Lease, and not running for it.
+TO_CREATE_SECONDS = 3
+TO_RETRY_SECONDS = 30
 LATEST_LOCKS = 64
-SETTLING_SECONDS = 5
+SILENCES = 5  # so many times as long, one that never falls silent is waited for
+SILENCE_OF_LEADER_SECONDS = 0.1  # for its first requests, which may be denied
 PAUSE_SECONDS = 0.02
 LONG_AGO = "2000-01-01T00:00:00.000000Z"
 
@@ -31,41 +36,43 @@ class Election:
     def __init__(self, workspace: Workspace, process: str) -> None:
         self._reader, self._process = activity.reader(workspace), process
         self._last_request = 0.0
-        self._sought: dict[str, int] = {}  # Leases, and how often each was denied
+        self._sought: dict[str, float] = {}  # Leases, and until when
         self._held: set[str] = set()
+        self._denials: Counter[str] = Counter()
 
     def has_called(self) -> bool:
         for request in self._reader.read():
-            is_own = request["component"] == self._process
-            self._last_request = time.monotonic() if is_own else self._last_request
-            is_lease = request["resource"] == LEASES.plural and request["namespace"] != NODE_LEASES
-            if is_lease and request["name"] and request["verb"] in ("get", *WRITES):
-                lease = f"{request['namespace']}/{request['name']}"
-                if _is_write(request):  # if by a second replica, this one is its standby
-                    self._held.add(lease)
-                elif is_own:
-                    self._sought[lease] = self._sought.get(lease, 0) + (request["code"] == 403)
-            elif is_lease and is_own and request["code"] == 403:
-                self._sought = {lease: denials + 1 for lease, denials in self._sought.items()}
+            is_own, now = request["component"] == self._process, time.monotonic()
+            self._last_request = now if is_own else self._last_request
+            if request["resource"] != LEASES.plural or request["namespace"] == NODE_LEASES:
+                continue
+            lease = f"{request['namespace']}/{request['name']}"
+            if _is_write(request):  # if by a second replica, this one is its standby
+                self._held.add(lease)
+            elif is_own and request["verb"] in ("get", *WRITES):
+                self._denials[request["namespace"]] += request["code"] == 403
+                if request["name"]:
+                    wait = TO_CREATE_SECONDS if request["code"] == 404 else TO_RETRY_SECONDS
+                    self._sought[lease] = now + wait
         return bool(self._last_request)
 
     async def wait_won(
-        self, patience: float, seconds: float, working: Callable[[str], None]
+        self, silence: float, seconds: float, working: Callable[[str], None]
     ) -> None:
-        """Nothing says that a process will not elect, but that it has gone quiet without trying.
-
-        `patience` is how long a silence that takes.
-        """
+        """Nothing shows that a process will not elect, but so long a `silence` without trying."""
         began, pending = time.monotonic(), []
         with anyio.move_on_after(seconds):
             while True:
                 self.has_called()
-                now, pending = time.monotonic(), sorted(self._sought.keys() - self._held)
-                silence = now - (self._last_request or began)
-                enough = min(patience, 0.1) if self._held else patience
-                if not pending and (silence >= enough or now - began > SETTLING_SECONDS * enough):
+                now = time.monotonic()
+                pending = [
+                    k for k, end in self._sought.items() if k not in self._held and now < end
+                ]
+                enough = min(silence, SILENCE_OF_LEADER_SECONDS) if self._held else silence
+                is_silent = now - (self._last_request or began) >= enough
+                if not pending and (is_silent or now - began > SILENCES * enough):
                     return
-                if any(self._sought[lease] > 1 for lease in pending):
+                if any(self._denials[lease.partition("/")[0]] > 1 for lease in pending):
                     break
                 if pending and now - began > 1:
                     working(f"waiting for it to take the Lease {pending[0]}")
@@ -79,33 +86,30 @@ class Election:
 
 async def release_locks(workspace: Workspace, client: Client, process: str) -> None:
     """Those that a stopped process was the last to write. Its successor would wait them out."""
-    latest: dict[tuple[Resource, str, str], Obj] = {}
     for resource in (CONFIG_MAPS, LEASES):
-        requests = activity.reader(workspace, from_start=True).read(resource.plural.encode())
-        for request in requests:
-            if (request["component"], request["resource"]) == (
-                process,
-                resource.plural,
-            ) and _is_write(request):
-                key = resource, request["name"], request["namespace"]
-                latest[key] = latest.pop(key, {}) | request
-    for (resource, name, namespace), request in [*latest.items()][-LATEST_LOCKS:]:
-        with suppress(ApiError):
-            lock = await client.get(resource, name, namespace) if name else None
-            if lock and (change := _released(lock)):
-                change.setdefault("metadata", {})["resourceVersion"] = request.get(
-                    "resourceVersion"
-                )
-                await client.patch(resource, name, change, namespace)
+        versions: dict[tuple[str, str], str] = {}  # the latest last
+        for request in activity.reader(workspace, from_start=True).read(resource.plural.encode()):
+            is_own = request["component"] == process and request["resource"] == resource.plural
+            if is_own and _is_write(request) and request.get("resourceVersion"):
+                versions.pop(key := (request["name"], request["namespace"]), None)
+                versions[key] = request["resourceVersion"]
+        for (name, namespace), version in [*versions.items()][-LATEST_LOCKS:]:
+            with suppress(ApiError):  # a conflict, if it is now another's
+                lock = await client.get(resource, name, namespace)
+                if lock and (change := _released(lock)):
+                    change.setdefault("metadata", {})["resourceVersion"] = version
+                    await client.patch(resource, name, change, namespace)
 
 
-async def release_pods_locks(client: Client, namespace: str, deployment: str) -> None:
-    """Those of a Deployment's pods, which are gone. A pod's identity begins with its name."""
-    for lease in await client.items(LEASES, namespace, none_if=403):
-        pod = dig(lease, "spec", "holderIdentity", default="").partition("_")[0]
-        change = _released(lease) if pod.rsplit("-", 2)[0] == deployment != pod else None
-        if change and not await client.get(PODS, pod, namespace):
-            await client.patch(LEASES, name_of(lease), change, namespace)
+async def release_pods_locks(client: Client, target: str) -> None:
+    """Those of a Deployment's pods that are gone. A pod's identity begins with its name."""
+    namespace, deployment = target.split("/")
+    with suppress(ApiError):
+        for lease in await client.items(LEASES, namespace):
+            pod = dig(lease, "spec", "holderIdentity", default="").partition("_")[0]
+            change = _released(lease) if pod.rsplit("-", 2)[0] == deployment != pod else None
+            if change and not await client.get(PODS, pod, namespace):
+                await client.patch(LEASES, name_of(lease), change, namespace)
 
 
 def _released(lock: Obj) -> Obj | None:

@@ -16,11 +16,12 @@ from anyio.abc import SocketAttribute, SocketStream, TaskGroup
 
 from devenv.concurrency import task_group
 from devenv.environment.stand_in import calls, webhooks
-from devenv.environment.stand_in.pod import Pod
+from devenv.environment.stand_in.pod import LOOPBACK, Pod
 from devenv.environment.stand_in.record import Record
 from devenv.environment.stand_in.routes import Routes, following, replace
 from devenv.environment.stand_in.volumes import SOURCES, Volumes
 from devenv.errors import DevenvError
+from devenv.host.ports import free_port
 from devenv.host.streams import splice
 from devenv.host.workspace import Workspace
 from devenv.kube import endpoints
@@ -32,7 +33,7 @@ from devenv.kube.watch import Mirror, wait_until
 ENDPOINTS = Resource("v1", "Endpoints", "endpoints", True)
 FIRST_TO_READ_SLICES = (1, 34)  # of the API servers, when they judge an APIService
 # An endpoint may not be on loopback. An API server that is there dials through devenv, by port.
-PLACEHOLDER = "192.0.2.1"
+PLACEHOLDER = "198.19.255.254"  # among the simulated nodes' addresses
 RETRY_SECONDS = (0.2, 5)
 
 
@@ -113,19 +114,22 @@ class Router:
     async def _relay(self, key: tuple[str, str]) -> int:
         """The port on which calls to that port of that Service arrive."""
         if key not in self._relays:
-            listener = await anyio.create_tcp_listener(local_host=self._record.relay_host)
-            self._relays[key] = listener.extra(SocketAttribute.local_port)
-            self._tasks.start_soon(listener.serve, partial(self._pass_on, key))
+            port = self._relays[key] = free_port()
+            # On loopback too, for the checks: Docker disguises the host's calls to its gateway.
+            admitted = [(LOOPBACK, "127.0.0.0/8"), (self._record.host, self._record.relayed_subnet)]
+            for host, subnet in (each for each in admitted if all(each)):
+                listener = await anyio.create_tcp_listener(local_host=host, local_port=port)
+                self._tasks.start_soon(listener.serve, partial(self._pass_on, key, subnet))
         return self._relays[key]
 
-    async def _pass_on(self, key: tuple[str, str], caller: SocketStream) -> None:
+    async def _pass_on(self, key: tuple[str, str], subnet: str, caller: SocketStream) -> None:
         async with caller:
             # Its ports may have changed since this agent began.
             record = self._routes.record = Record.load(self._record.workspace, self._record.name)
             for port in self._routes.targets().get(key, []):
                 with suppress(OSError, anyio.TypedAttributeLookupError):
                     source = ipaddress.ip_address(caller.extra(SocketAttribute.remote_address)[0])
-                    if source in ipaddress.ip_network(record.relayed_subnet or "127.0.0.0/8"):
+                    if source in ipaddress.ip_network(subnet):
                         await splice(caller, await SocketStream.from_socket(record.connect(port)))
                     break
 

@@ -19,7 +19,7 @@ class Call:
     hook: str
     server_name: str
     cluster_address: tuple[str, int]
-    relay: tuple[str, int]  # its port is 0 until the Service has an endpoint
+    relay_port: int  # 0 until the Service has an endpoint
     ports: list[int]  # the process's own
     authorities: str | None  # None if the certificate is not checked
     unavailable: str  # why, for an APIService
@@ -78,7 +78,7 @@ class Call:
             with suppress(ssl.SSLError):  # then nothing is trusted
                 context.load_verify_locations(cadata=authorities)
         with (
-            socket.create_connection((self.relay[0], self.relay[1]), CONNECT_SECONDS) as plain,
+            socket.create_connection(("127.0.0.1", self.relay_port), CONNECT_SECONDS) as plain,
             context.wrap_socket(plain, server_hostname=self.server_name) as secured,
         ):
             return secured.getpeercert(binary_form=True) or b""

@@ -1,6 +1,5 @@
 """What a stand-in adds to an ordinary process: all that its pod would have."""
 
-import json
 import shutil
 import socket
 import sys
@@ -10,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import yaml
 
 from devenv.concurrency import each
 from devenv.environment.proxying import Access
 from devenv.environment.stand_in import certificates, webhooks
+from devenv.environment.stand_in.account import Account
 from devenv.environment.stand_in.pod import Pod, Sources, with_ports_moved
 from devenv.environment.stand_in.record import DEFAULT_WEBHOOK_PORT, Record
 from devenv.environment.stand_in.volumes import SOURCES, Volumes
@@ -26,15 +25,13 @@ from devenv.host.sandbox import Mount
 from devenv.host.stopping import stop
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, name_of, namespace_of
-from devenv.kube.resources import DEPLOYMENTS, NODES, SECRETS, SERVICE_ACCOUNTS, SERVICES
+from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.resources import DEPLOYMENTS, NODES, SERVICES
 from devenv.kube.watch import Mirror, wait_until
 
 AGENT = f"{__package__}.agent"
 ACCOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 CERTIFICATE_PATH = "k8s-webhook-server/serving-certs"  # controller-runtime's, under TMPDIR
-TOKEN_SECONDS = 10 * 365 * 24 * 3600
-DEFAULT_ACCOUNT_SECONDS = 30
 
 
 async def find_deployment(client: Client, target: str) -> Obj:
@@ -63,7 +60,7 @@ class StandIn:
     record: Record
     pod: Pod
     sources: Sources
-    identity: tuple[str, str]  # of its ServiceAccount and the anchor: a token dies with either
+    account: Account
 
     @classmethod
     async def read(cls, client: Client, record: Record, patience: float = 0) -> "StandIn":
@@ -82,9 +79,8 @@ class StandIn:
             return await client.get(SOURCES[key[0]], key[1], record.namespace)
 
         found = zip(wanted, await each(fetch, wanted), strict=True)
-        account = await _account_uid(client, deployment, pod.account)
-        identity = account, await _anchor_uid(client, record, deployment)
-        stand_in = cls(client, record, pod, {key: obj for key, obj in found if obj}, identity)
+        account = await Account.of(client, record, deployment, pod.account)
+        stand_in = cls(client, record, pod, {key: obj for key, obj in found if obj}, account)
         await stand_in._write_files()
         return stand_in
 
@@ -103,7 +99,8 @@ class StandIn:
         variables, _ = self.pod.variables(self.sources)
         alone = [m.source for m in self.volumes.mounts(variables).values() if m.is_read_only]
         files = digest_files([self.volumes.certificates, *filter(Path.is_file, alone)])
-        return digest(self.pod.container, self.volumes.mounted, variables, self.identity, files)
+        identity = self.account.uid, self.account.anchor_uid
+        return digest(self.pod.container, self.volumes.mounted, variables, identity, files)
 
     def shortfalls(self, given: dict[str, str]) -> list[str]:
         """What the pod would have, or would wait for, and the process lacks."""
@@ -122,19 +119,6 @@ class StandIn:
             "init containers do not run": initial,
         }
         return [f"{what}: {', '.join(names)}" for what, names in told.items() if names]
-
-    async def may_elect(self) -> bool:
-        """Whether its ServiceAccount has the right to."""
-        namespace = self.record.namespace
-        lease = {"namespace": namespace, "group": "coordination.k8s.io", "resource": "leases"}
-        user = f"system:serviceaccount:{namespace}:{self.pod.account}"
-        spec = {"user": user, "resourceAttributes": lease | {"verb": "create"}}
-        with suppress(ApiError):
-            path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-            return bool(
-                (await self.client.request("POST", path, body={"spec": spec}))["status"]["allowed"]
-            )
-        return True
 
     async def keep_agent(self) -> None:
         """Start it, unless it runs for this very pod."""
@@ -249,19 +233,9 @@ class StandIn:
     async def _write_files(self) -> None:
         record, volumes = self.record, self.volumes
         await certificates.issue(record.workspace, *certificates.serving(record.namespace))
-        anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "name": record.token_anchor}
-        bound = {"boundObjectRef": anchor} if all(self.identity) else {}
-        path = SERVICE_ACCOUNTS.path(self.pod.account, record.namespace, "token")
         for audience in {"", *volumes.audiences()}:
-            spec = {"expirationSeconds": TOKEN_SECONDS, **bound}
-            body = {"spec": spec | {"audiences": [*filter(None, [audience])]}}
-            issued = await self.client.request("POST", path, body=body)
-            write_private(volumes.token_file(audience), issued["status"]["token"])
-        config = yaml.load(record.workspace.kubeconfig.read_bytes(), yaml.CSafeLoader)
-        user = {"token": volumes.token_file("").read_text()}
-        config["users"] = [{"name": self.pod.account, "user": user}]
-        config["contexts"][0]["context"].update(user=self.pod.account, namespace=record.namespace)
-        write_private(self.kubeconfig, json.dumps(config, indent=2))
+            write_private(volumes.token_file(audience), await self.account.token(audience))
+        self.account.write_kubeconfig(self.kubeconfig, volumes.token_file("").read_text())
         await volumes.write(self.sources)
 
 
@@ -271,35 +245,3 @@ async def _node_name(client: Client) -> str:
         for node in (await client.request("GET", NODES.path(), params={"limit": 1}))["items"]:
             return name_of(node)
     return socket.gethostname()
-
-
-async def _account_uid(client: Client, deployment: Obj, name: str) -> str:
-    accounts = Mirror(client, SERVICE_ACCOUNTS, namespace_of(deployment), name=name)
-    with anyio.move_on_after(DEFAULT_ACCOUNT_SECONDS):  # a new namespace soon gets its default
-        await wait_until(accounts, lambda found: found or name != "default")
-    for account in accounts.objects.values():
-        return str(account["metadata"]["uid"])
-    raise Failure(
-        f"{Ref.of(deployment)} runs as the ServiceAccount {name}, which is missing.",
-        "Add it to the manifests: no pod could start without it either.",
-    )
-
-
-async def _anchor_uid(client: Client, record: Record, deployment: Obj) -> str:
-    """Empty if there can be none yet."""
-    if present := await client.get(SECRETS, record.token_anchor, record.namespace):
-        return str(present["metadata"]["uid"])
-    owner = {"apiVersion": "apps/v1", "kind": DEPLOYMENTS.kind, "name": name_of(deployment)}
-    metadata = {
-        "name": record.token_anchor,
-        "namespace": record.namespace,
-        "ownerReferences": [owner | {"uid": deployment["metadata"]["uid"]}],
-    }
-    anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "type": "devenv.io/token-anchor"}
-    try:
-        applied = await client.apply(anchor | {"metadata": metadata}, webhooks.MANAGER)
-    except ApiError as error:
-        if record.host and "webhook" in error.message:  # its own, on a cluster that goes with us
-            return ""
-        raise
-    return str(applied["metadata"]["uid"])

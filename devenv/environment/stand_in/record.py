@@ -31,6 +31,7 @@ class Record:
     pod: dict[str, Any] = field(default_factory=dict)
     is_private: bool = False
     takes_pod_args: bool = False
+    needs_pod_to_elect: bool = False  # it has failed to, for want of its namespace file
     webhook_port: int = 0
     moved: dict[str, int] = field(default_factory=dict)  # the host's port for one of the pod's
 
@@ -77,15 +78,6 @@ class Record:
     @property
     def agent(self) -> Daemon:
         return self.workspace.process(f"{self.name}.agent")
-
-    @property
-    def token_anchor(self) -> str:
-        """The name of the Secret that its tokens are bound to, and die with."""
-        return f"devenv-{self.workspace.name}-{self.name}"
-
-    @property
-    def relay_host(self) -> str:
-        return self.host if self.relayed_subnet else "127.0.0.1"
 
     def slice_name(self, service: str) -> str:
         return f"{service}.{self.name}.devenv"

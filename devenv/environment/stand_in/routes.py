@@ -107,7 +107,7 @@ class Routes:
                     hook,
                     f"{service}.{record.namespace}.svc",
                     (spec.get("clusterIP", ""), port),
-                    (record.relay_host, next(iter(relays), 0)),
+                    next(iter(relays), 0),
                     ports if record.is_private else [*map(record.on_host, ports)],
                     None if client.get("insecureSkipTLSVerify") else webhooks.authorities(client),
                     is_down * f"it is not available: {condition(obj, 'Available').get('message')}",
@@ -126,7 +126,7 @@ class Routes:
         outcomes: dict[object, str] = {}
 
         async def handshake(call: Call, trusted: str | None) -> str:
-            if (key := (call.relay, call.server_name, trusted)) not in outcomes:
+            if (key := (call.relay_port, call.server_name, trusted)) not in outcomes:
                 outcomes[key] = await anyio.to_thread.run_sync(call.handshake, trusted)
             return outcomes[key]
 
@@ -143,7 +143,7 @@ class Routes:
             if is_other and is_open and not await handshake(call, authority):
                 hooks = [each.hook for each in calls if each.likeness == call.likeness]
                 await replace(self.client, webhooks.trusting(obj, hooks, authority))
-                problems.append((call, "its caBundle keeps being replaced"))
+                problems.append((call, "its caBundle is not yet devenv's"))
             else:
                 problems.append((call, await handshake(call, call.authorities)))
         return problems

@@ -8,7 +8,7 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.live import Install, Installed, LiveEnvironment
-from devenv.environment.stand_in import certificates, making_way, routes, webhooks
+from devenv.environment.stand_in import account, certificates, making_way, routes, webhooks
 from devenv.environment.stand_in.calls import Call
 from devenv.environment.stand_in.pod import selects
 from devenv.environment.stand_in.process import find_deployment
@@ -28,7 +28,7 @@ from devenv.kube.objects import (
     name_of,
     namespace_of,
 )
-from devenv.kube.resources import CRDS, DEPLOYMENTS, PODS, SECRETS, SERVICES
+from devenv.kube.resources import CRDS, DEPLOYMENTS, PODS, SERVICES
 from devenv.kube.watch import Mirror, wait_until
 
 REPLICAS = "devenv.io/original-replicas"
@@ -106,7 +106,7 @@ async def check_reach(install: Install, calls: list[Call]) -> None:
                 await anyio.sleep(routes.LONGEST_PAUSE_SECONDS)
         if waiting.cancelled_caught:
             raise Failure(
-                f"{call.caller} cannot reach this machine at {call.relay[0]}:{call.relay[1]}.",
+                f"{call.caller} cannot reach this machine on port {call.relay_port}.",
                 "Have the host's firewall accept connections from kind's Docker network.",
             )
 
@@ -156,7 +156,7 @@ async def _hand_back(client: Client, record: Record, *, is_replaced: bool = Fals
     await stop(record.agent.folder)
     await stop(record.daemon.folder, grace_seconds=record.daemon.STOP_SECONDS)
     if record.pod:  # else it never ran
-        await client.delete(SECRETS, record.token_anchor, namespace)
+        await account.revoke_tokens(client, record)
     services = set()
     if record.host:
         for own in await client.items(endpoints.SLICES, namespace, labels=endpoints.ON_HOST):
