@@ -3,6 +3,8 @@ import socket
 import psutil
 import pytest
 
+from tests.project import SETSID
+
 
 @pytest.fixture
 def project(shared_project):
@@ -32,7 +34,7 @@ def test_it_restarts_only_when_what_it_watches_has_changed(project):
 
 
 def test_stopping_ends_the_whole_tree(project):
-    script = "env -i sleep 600 & setsid sleep 600 & sleep 600 & echo forked; wait"
+    script = f"env -i sleep 600 & {SETSID} sleep 600 & sleep 600 & echo forked; wait"
     project.environment(shell(script))
     project.up()
     tree = sleepers(project)

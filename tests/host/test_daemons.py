@@ -10,6 +10,7 @@ from devenv.errors import Failure
 from devenv.host import keeper
 from devenv.host.daemons import Daemon
 from devenv.host.stopping import stop
+from tests.project import SETSID
 
 pytestmark = pytest.mark.anyio
 
@@ -34,7 +35,9 @@ async def test_a_stopped_server_leaves_no_zombie(tmp_path):
 
 async def test_stop_ends_the_whole_tree_and_no_bystander(tmp_path):
     os.mkfifo(pids := tmp_path / "pids")
-    script = "trap '' TERM; setsid sleep 600 & a=$!; env -i sleep 600 & echo $a $! $$ >pids; wait"
+    script = (
+        f"trap '' TERM; {SETSID} sleep 600 & a=$!; env -i sleep 600 & echo $a $! $$ >pids; wait"
+    )
     daemon = Daemon(tmp_path / "tree")
     daemon.start(["sh", "-c", script], tmp_path, os.environ)
     tree = [psutil.Process(int(pid)) for pid in pids.read_text().split()]
