@@ -9,7 +9,7 @@ from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
 IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
-CASES = (*IN_PROCESS, "crds", "controller", "proxy", "kind")
+CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "kind")
 
 
 @click.command(help=__doc__)
@@ -24,6 +24,7 @@ def main(cases, runs, crds):
         "crds": [*python, "benchmarks.crds", *filter(None, [crds])],
         "controller": [*python, "benchmarks.controller"],
         "proxy": [*python, "benchmarks.proxy"],
+        "reload": [*python, "benchmarks.reload"],
         "kind": [*python, "tests.kind_equipment", "--", *python, "benchmarks.kind"],
     }
     for case in cases or CASES:

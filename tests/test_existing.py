@@ -233,3 +233,15 @@ def test_down_keeps_a_bound_claim_unless_told_otherwise(owner, guest):
         assert ("holds a volume" in guest.run("down", *options).stderr) == (name == "kept")
     owner.kubectl("wait", "--for=delete", "pvc/pruned")
     assert "deletionTimestamp" not in owner.get("pvc/kept")["metadata"]
+    declare(guest, objects(claim | {"metadata": claim["metadata"] | {"name": "kept"}}))
+    guest.up()  # it is still this environment's
+
+
+def test_a_hook_that_anothers_release_has_replaced_stays(owner, guest):
+    hook = plain("ConfigMap", "common-hook", annotations={"helm.sh/hook": "pre-install"})
+    declare(guest, write_chart(guest, "ours", hook))
+    guest.up()
+    owner.run("exec", "--", "helm", "install", "others", guest.folder / "ours")
+    guest.run("down")
+    assert owner.get("configmap/common-hook")
+    owner.run("exec", "--", "helm", "uninstall", "others")

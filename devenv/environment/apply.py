@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections.abc import Iterable
+from functools import partial
 
 import anyio
 
 from devenv.concurrency import each
 from devenv.environment import inventory
-from devenv.environment.ledger import Claim, Entry, key_of, release_of
+from devenv.environment.ledger import HELM, Claim, Entry, key_of, release_of
 from devenv.environment.live import Install
 from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
@@ -146,11 +147,20 @@ class Applier:
             entry, claim = install.ledger.claim(install.holder, self._manager, obj, found)
             self.claims.append(claim)
             is_same = claim.digest in ("", content)
-            if found is None and is_same and claim.state == "done" and _expires(obj):
+            has_run = any(c.state == "done" and c.digest in ("", content) for c in entry.claims)
+            if found is None and has_run and _expires(obj):
+                install.ledger.confirm(entry, claim, None, content)
+                install.ledger.complete(claim)
                 continue
+            if any(
+                c.fields and c.digest not in ("", content) for c in install.rivals(entry)
+            ) and not _is_bare(obj):
+                install.note(f"{entry} is also in another component, with other content")
             if is_same and not self._is_forced and entry.is_intact(claim, found):
                 continue
-            asks_for_nothing = _is_bare(obj) and (is_existence_enough or not claim.digest)
+            asks_for_nothing = _is_bare(obj) and (
+                is_existence_enough or claim.manager not in managers_of(found or {})
+            )
             if found and asks_for_nothing and not is_terminating(found):
                 install.ledger.confirm(entry, claim, found, content)
             else:
@@ -166,13 +176,18 @@ class Applier:
             if not await self._outlast(entry, live):
                 return
             live = None
-        is_strict = not install.component.helm  # Helm 3 lets unknown fields pass
-        predecessors = [other.manager for other in entry.claims]
+        write = partial(
+            apply,
+            *(install.client, obj, claim.manager, live),
+            earlier=claim.fields or "",
+            predecessors=[other.manager for other in entry.claims],
+            is_restoring=(claim.manager == HELM or not self._is_forced)
+            and claim.digest in ("", digest(obj)),
+            is_strict=not install.component.helm,  # Helm 3 lets unknown fields pass
+        )
         try:
             stored = await patiently(
-                lambda: apply(
-                    install.client, obj, claim.manager, live, predecessors, is_strict=is_strict
-                ),
+                write,
                 install.timeout,
                 lambda reason: install.working(f"retrying {entry}: {reason}"),
                 is_hopeless=lambda reason: refusals.cure(
@@ -225,7 +240,7 @@ class Applier:
 
 def _is_bare(obj: Obj) -> bool:
     """Whether it asks only that the object exist, as a plain Namespace does."""
-    said = {key for key, value in (obj | obj["metadata"]).items() if value}
+    said = {key for key, value in (obj | obj["metadata"]).items() if value not in (None, {})}
     return said <= {"apiVersion", "kind", "metadata", "name", "namespace"}
 
 

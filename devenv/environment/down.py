@@ -89,5 +89,6 @@ async def _leave_shared_cluster(
             f"cannot remove what {workspace.name} created: {error.message}",
             f"Try again when you can use the cluster. If it is gone, delete {workspace.folder}",
         ) from error
+    state.leave_behind(workspace)
     for why_kept in filter(None, (outcome.why_kept for outcome in outcomes)):
         emit(Notice(CLUSTER, why_kept))

@@ -45,7 +45,6 @@ async def install_all(
     plan, results = environment.plan, environment.results
     components = [component for component in plan.components if component.name not in skipping]
     finished = {component.name: anyio.Event() for component in components}
-    in_order: list[Component] = []  # as they finished
 
     async def install_in_turn(component: Component) -> ComponentResult:
         name = component.name
@@ -57,38 +56,40 @@ async def install_all(
             _record(environment, component).state = "blocked"
             environment.emit(Finished(name, "blocked", 0, results[name].notes[0]))
         else:
-            await install_component(environment, component)
-            in_order.append(component)
+            await install_component(environment, component, results[name])
         finished[name].set()
         return results[name]
 
     environment.installed -= finished.keys()
     environment.declared.clear()
+    environment.pruned.clear()
     results.clear()
+    results |= {name: ComponentResult(name) for name in finished}
     await _prune(environment)  # while a departing controller can still honour its finalizers
     await _stop_departed(environment)
     ordered = await each(install_in_turn, components, limit=len(components))
     await _prune(environment, is_last=True)
     await _forget_departed(environment)
-    while in_order and results[in_order[-1].name].state == "unchanged":
-        in_order.pop()
-    await each(partial(_check_again, environment), in_order[:-1])
+    if components[1:] and any(result.state != "unchanged" for result in ordered):
+        await each(partial(_check_again, environment), components)
     _check_processes(environment)
     await environment.redact([result.error for result in ordered if result.error])
     return ordered
 
 
-async def install_component(environment: LiveEnvironment, component: Component) -> ComponentResult:
+async def install_component(
+    environment: LiveEnvironment, component: Component, result: ComponentResult | None = None
+) -> ComponentResult:
     """A failure is in the result, and is not raised."""
     began, record = time.monotonic(), _record(environment, component)
     was_ready, record.state = record.state in ("ready", "unchanged"), "interrupted"
-    result = environment.results[component.name] = ComponentResult(component.name)
+    result = environment.results[component.name] = result or ComponentResult(component.name)
     install = Install(environment, component, record, result)
     environment.extra_holders |= {component.holder} - {""}
     try:
         installed = await INSTALLERS[component.kind](install)
         environment.installed.add(component.name)
-        if was_ready and not installed.changed:
+        if was_ready and not installed.changed and component.name not in environment.pruned:
             result.state = "unchanged"
         await _prune(environment)
         await takeover.check(install, installed)
@@ -161,25 +162,31 @@ async def _resolve_intents(install: Install) -> None:
 
 
 async def _wait_for_workloads(install: Install, note: Callable[[str], None]) -> None:
-    environment, ledger, holder = install.environment, install.ledger, install.holder
-    workloads = [
-        entry
-        for entry, claim in ledger.held_by(holder)
-        if rollout.is_workload(entry.api_version, entry.kind) and claim.state != "done"
+    environment, ledger = install.environment, install.ledger
+    held = [
+        p
+        for p in ledger.held_by(install.holder)
+        if rollout.is_workload(p[0].api_version, p[0].kind)
     ]
+    workloads = [entry for entry, _ in held]
+    jobs = {entry.key: claim for entry, claim in held if entry.kind == JOBS.kind}
     if not install.component.wait:
-        return ledger.complete(holder, {e.key for e in workloads if e.kind == JOBS.kind})
+        for claim in jobs.values():
+            ledger.complete(claim)
+        return
     # Until the nodes are Ready, a DaemonSet wants no pod and so looks complete.
     if any(entry.kind == "DaemonSet" for entry in workloads):
         await environment.cluster_ready.wait()
+    done = {key for key, claim in jobs.items() if claim.state == "done"}
     on_late = partial(_help_along, install)
     rollouts = Rollouts(
-        install.client, install.timeout, install.working, note, on_late, install.began_at
+        install.client, install.timeout, install.working, note, on_late, install.began_at, done
     )
     try:
         await rollouts.wait(workloads)
     finally:
-        ledger.complete(holder, rollouts.completed)
+        for key in rollouts.completed:
+            ledger.complete(jobs[key])
 
 
 async def _help_along(install: Install, workload: Obj) -> None:
@@ -194,7 +201,7 @@ async def _help_along(install: Install, workload: Obj) -> None:
 
 
 async def _check_again(environment: LiveEnvironment, component: Component) -> None:
-    """What was installed after a component may have broken its workloads."""
+    """Another component may have broken its workloads since."""
     result = environment.results[component.name]
     if result.lets_dependents_start:
         install = Install(environment, component, _record(environment, component), result)
@@ -279,6 +286,7 @@ def _tell(environment: LiveEnvironment, outcomes: list[Outcome], is_last: bool) 
         if objects := [entry for entry in going if not entry.is_release]:
             note(f"pruned {listed(objects)}")
             result.crds.removed += sorted(e.name for e in objects if e.kind == CRDS.kind)
+            environment.pruned.add(name)
             result.state = "ready" if result.state == "unchanged" else result.state
         for outcome in own:
             if outcome.why_kept and (is_last or outcome.is_final):
@@ -286,4 +294,8 @@ def _tell(environment: LiveEnvironment, outcomes: list[Outcome], is_last: bool) 
                 note(outcome.why_kept + "; `devenv up --prune-data` deletes it" * is_data)
         waiting = [o.entry for o in own if o.decision.action == Action.WAIT]
         if is_last and waiting and any(c.helm for c in environment.to_come):
-            note(f"kept {listed(waiting)} until every chart is installed")
+            if any(entry.is_release for entry in waiting):
+                cure = "if it is in the way, uninstall it with Helm"
+                note(f"kept the release {holder} until every chart is installed; {cure}")
+            else:
+                note(f"kept {listed(waiting)} until every chart is installed")

@@ -5,7 +5,7 @@ Nothing else writes ownership, and `prune` deletes only what is entered here as 
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from devenv.kube import managed_fields
@@ -70,6 +70,7 @@ class Entry:
             and claim.is_written
             and self.uid in ("", live["metadata"]["uid"])
             and not is_terminating(live)
+            and (claim.manager != HELM or release_of(live) == claim.holder)
             and not managed_fields.is_edited(live, claim.manager, claim.fields)
         )
 
@@ -120,7 +121,7 @@ class Ledger:
         self, holder: str, manager: str, obj: Obj, live: Obj | None, *, is_made: bool = False
     ) -> tuple[Entry, Claim]:
         """Enter a wish for an object, and what is there now. `is_made` vouches for a new one."""
-        entry = self.entries.setdefault(key_of(obj), Entry.of(obj))
+        entry = self.entries.setdefault(key_of(obj), replace(Entry.of(obj), origin="adopted"))
         entry.api_version = obj["apiVersion"]
         self.observe(entry, live, is_made=is_made)
         return entry, self._claim(entry, holder, manager)
@@ -151,11 +152,18 @@ class Ledger:
         claim.state, claim.digest = "written", digest
         claim.fields = managed_fields.fingerprint(stored or {}, claim.manager)
 
-    def complete(self, holder: str, keys: Collection[str]) -> None:
-        """These Jobs are not to run again when they expire."""
-        for entry, claim in self.held_by(holder):
-            if entry.key in keys and claim.is_written:
-                claim.state = "done"
+    def complete(self, claim: Claim) -> None:
+        """Its Job is not to run again when it expires."""
+        claim.state = "done" if claim.is_written else claim.state
+
+    def unsettle(self, holder: str) -> None:
+        """What it last wrote is no longer known."""
+        for _, claim in self.held_by(holder):
+            claim.state = "intended" if claim.manager == HELM else claim.state
+
+    def recall(self, entries: Iterable[Entry]) -> None:
+        """What an earlier environment of this name created, and left at `down`."""
+        self.entries |= {entry.key: replace(entry, claims=[]) for entry in entries}
 
     def settle(self, holder: str, claims: Iterable[Claim]) -> None:
         """These are now all that the holder wants."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from devenv.environment import secrets
-from devenv.environment.ledger import Ledger
+from devenv.environment.ledger import Claim, Entry, Ledger
 from devenv.environment.ready.crds import CrdReadiness
 from devenv.environment.report import ComponentResult
 from devenv.environment.state import Record, State
@@ -45,6 +45,7 @@ class LiveEnvironment:
     installed: set[str] = field(default_factory=set)  # the components, by this command
     results: dict[str, ComponentResult] = field(default_factory=dict)  # of this round, so far
     declared: dict[str, set[str]] = field(default_factory=dict)  # see `manifests.declared`
+    pruned: set[str] = field(default_factory=set)  # the components that lost objects this round
     extra_holders: set[str] = field(default_factory=set)  # of steps, which are in no plan
     pruning: anyio.Lock = field(default_factory=anyio.Lock)
     client: Client = field(init=False)  # once the API answers
@@ -148,6 +149,12 @@ class Install:
         own, shared = self.component.crd_wait, self.environment.plan.crd_wait
         is_strict = (own.policy or shared.policy) == "strict"
         return CrdReadiness(self.client, is_strict, own.timeout or shared.timeout, self.working)
+
+    def rivals(self, entry: Entry) -> list[Claim]:
+        """The claims on it of the other components that this command has installed."""
+        environment = self.environment
+        others = {c.holder for c in environment.plan.components if c.name in environment.installed}
+        return entry.current_claims(others - {self.holder}) if entry.claims[1:] else []
 
     async def note_beginning(self, namespace: str) -> None:
         with suppress(ApiError):  # then a Job that expires unseen has not completed

@@ -119,7 +119,23 @@ def decide(
         decisions[release.key] = decision
         if facts[release.key]:  # its objects go after it, or stay with it
             follows = Action.FORGET if decision.action == Action.FORGET else Action.WAIT
-            decisions |= dict.fromkeys(members, Decision(follows))
+            is_clearing = decision == Decision(Action.WAIT)  # it will go, once the charts are in
+            decisions |= {
+                key: Decision(follows)
+                for key in members
+                if not (
+                    is_clearing
+                    and decisions[key].action == Action.DELETE
+                    and entries[key].kind != CRDS.kind
+                )
+            }
+    for key in fates:  # nothing goes before what it would take along
+        inside = [key_of(obj) for obj in found.dependents] if (found := facts[key]) else []
+        is_early = any(
+            k in fates and fates[k].action == Action.DELETE != decisions[k].action for k in inside
+        )
+        if is_early and decisions[key].action == Action.DELETE:
+            decisions[key] = Decision(Action.WAIT)
     return decisions
 
 
@@ -131,7 +147,7 @@ def _of_object(
     earlier: Mapping[str, Decision],
 ) -> Decision:
     if facts is None:
-        return Decision(Action.FORGET)
+        return Decision(Action.WAIT if entry.key in wanted.declared else Action.FORGET)
     if entry.key in needed:
         is_written = any(claim.is_written for claim in entry.current_claims(wanted.holders))
         return Decision(Action.HAND_OVER if is_written else Action.WAIT)
@@ -165,6 +181,8 @@ def _of_release(
         if wanted.whole_releases and fate.action in (Action.SPARE, Action.KEEP):
             action = fate.action if wanted.is_complete else Action.WAIT
             return Decision(action, f"has {entry}, which {fate.why}")
+    if not wanted.is_complete:  # its objects may be moving into a chart
+        return Decision(Action.WAIT)
     staying = frozenset(entry.key for entry, fate in objects if fate.action != Action.DELETE)
     return Decision(Action.UNINSTALL if wanted.hooks else Action.DELETE, staying=staying)
 
@@ -232,6 +250,12 @@ class _Pruner:
     def _stale(self, entry: Entry) -> list[Claim]:
         return entry.stale_claims(self.wanted.holders)
 
+    def _is_needed(self, key: str) -> bool:
+        entry = self.ledger.entries.get(key)
+        return key in self.wanted.declared or bool(
+            entry and entry.current_claims(self.wanted.holders)
+        )
+
     async def _gather(self) -> None:
         ledger = self.ledger
         for entry in [e for e in ledger.entries.values() if e.is_release and self._stale(e)]:
@@ -253,7 +277,11 @@ class _Pruner:
             or entry.current_claims(departing)
         ]
         live = await inventory.look_up(self.client, due)
-        dependents = Dependents(self.client, {entry.namespace for entry in due})
+        dependents = Dependents(
+            self.client,
+            {entry.namespace for entry in ledger.entries.values()} - {""},
+            lambda obj: _is_marked_to_keep(obj) or self._is_needed(key_of(obj)),
+        )
 
         async def learn(entry: Entry) -> None:
             if (found := live.get(entry.key)) is None:
@@ -264,6 +292,9 @@ class _Pruner:
             facts = Facts(found, ledger.made(found) and not is_taken)
             if facts.is_ours and not entry.current_claims(self.wanted.holders):
                 held, data = await dependents.of(found)
+                own = [r for r in self.releases.values() if entry.current_claims([str(r)])]
+                records = {key_of(revision) for release in own for revision in release.history}
+                held = [obj for obj in held if key_of(obj) not in records]
                 facts = replace(facts, dependents=held, data=data)
             self.facts[entry.key] = facts
 

@@ -1,6 +1,7 @@
 """What an environment remembers between commands."""
 
 import json
+import shutil
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from devenv.environment.ledger import HELM, RELEASE, Claim, Entry, Ledger
 from devenv.errors import Breakage
 from devenv.events import Emit, Notice
-from devenv.host import locks
+from devenv.host import folders, locks
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
 
@@ -53,6 +54,20 @@ class State:
     def forget_cluster(self) -> None:
         self.components, self.ledger = {}, Ledger()
 
+    def leave_behind(self, workspace: Workspace) -> None:
+        """What `down` has kept in a shared cluster is still ours at the next `up`."""
+        kept = _remains(workspace)
+        if self.is_temporary or not any(
+            e.origin == "created" for e in self.ledger.entries.values()
+        ):
+            shutil.rmtree(kept.folder, ignore_errors=True)
+        else:
+            State(ledger=self.ledger).save(kept)
+
+    def recall(self, workspace: Workspace) -> None:
+        entries = State.load(_remains(workspace)).ledger.entries.values()
+        self.ledger.recall(entry for entry in entries if entry.origin == "created")
+
     def save(self, workspace: Workspace) -> None:
         text = json.dumps({"version": VERSION, **vars(self)}, default=vars)
         for copy in COPIES:
@@ -75,6 +90,10 @@ class State:
         ledger = _ledger_of_version_1(stored) if version == 1 else _ledger(stored.pop("ledger"))
         components = {name: Record(**record) for name, record in stored.pop("components").items()}
         return cls(**stored, components=components, ledger=ledger)
+
+
+def _remains(workspace: Workspace) -> Workspace:
+    return Workspace(folders.home() / "kept" / workspace.name)
 
 
 def _ledger(stored: dict[str, Any]) -> Ledger:

@@ -138,6 +138,8 @@ async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions)
     else:
         await down.dismantle(workspace, state, environment.emit, prune_data=permissions.prune_data)
         state.forget_cluster()
+        if provider.capabilities.shared:
+            state.recall(workspace)
     state.provider, state.definition = provider.name, wanted
     state.is_simulated = not provider.capabilities.containers
     environment.save()

@@ -12,8 +12,16 @@ import tenacity
 
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.managed_fields import entries_of, fields_of, managers_of, merge_patch
-from devenv.kube.objects import Obj, dig, name_of, namespace_of, without
+from devenv.kube.managed_fields import (
+    entries_of,
+    fields_of,
+    managers_of,
+    merge_patch,
+    united,
+    without_conceded,
+    without_shared_lists,
+)
+from devenv.kube.objects import Obj, Ref, dig, name_of, namespace_of, without
 from devenv.kube.resources import CRDS
 
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -24,55 +32,65 @@ async def apply(
     obj: Obj,
     manager: str,
     live: Obj | None,
-    predecessors: Collection[str] = (),
     *,
+    earlier: str = "",
+    predecessors: Collection[str] = (),
     is_strict: bool = True,
+    is_restoring: bool = False,
 ) -> Obj:
     """Returns at least the stored metadata. `live` has at least that of what was there.
 
-    `predecessors` are the managers under which the caller has written the object before. Unless it
-    `is_strict`, an unknown field is only warned of.
+    `earlier` is the fingerprint of the last write, and `predecessors` are the managers of those
+    before it. Unless it `is_strict`, an unknown field is only warned of. A write that
+    `is_restoring` the last one leaves to controllers what they have taken over.
     """
     obj = _as_stored(_without_nulls(obj))
+    if live and is_restoring:
+        obj = without_conceded(obj, live, earlier)
 
-    async def write_plainly(managers: Collection[str]) -> Obj:
+    async def write_plainly(*, is_whole: bool) -> Obj:
         if live is None:
             return await _write(client, "POST", obj, obj, manager, is_strict)
-        stored = await _unite(client, obj, manager, {manager, *managers})
+        stored = await _unite(client, obj, manager, {manager, *(predecessors if is_whole else ())})
         own, others = (fields_of(stored, is_) for is_ in (manager.__eq__, manager.__ne__))
         patch = merge_patch(obj, stored, own, others)
+        patch = patch if is_whole else without_shared_lists(patch, others)
         return await _write(client, "PATCH", obj, patch, manager, is_strict)
 
     if live is None and obj["kind"] == CRDS.kind:  # a large apply is slow: the server reads YAML
-        return await write_plainly(())
-    if live and _has_updated(live, manager):
-        await _unite(client, obj, manager, {manager})
+        return await write_plainly(is_whole=True)
+    if live and united(live, manager, {manager}, earlier) != entries_of(live):
+        await _unite(client, obj, manager, {manager}, earlier)
     try:
         stored = await client.apply(obj, manager)
-        if not (live and _has_lost_empties(without(obj, "metadata", "status"), stored)):
+        is_short = live and _has_lost_empties(without(obj, "metadata", "status"), stored)
+        if not (is_short and "." in Ref.of(obj).group):  # the core groups store no empties anyway
             return stored
     except ApiError as error:
         is_unmergeable = error.status == 500 and "typed" in error.message
         if is_unmergeable and not (is_strict and "not declared in schema" in error.message):
-            return await write_plainly(predecessors)
+            return await write_plainly(is_whole=True)
         if not (live and error.status == 422):
             raise
-    await write_plainly(())
+    await write_plainly(is_whole=False)
     return await client.apply(obj, manager)  # a patch gains only the fields that it changes
 
 
 async def withdraw(client: Client, live: Obj, manager: str) -> None:
     """Remove the fields that only this manager has set."""
     if manager in managers_of(live):
-        if _has_updated(live, manager):
-            await _unite(client, live, manager, {manager})
+        await _unite(client, live, manager, {manager})
         metadata = {"name": name_of(live), "namespace": namespace_of(live)}
         nothing = {"apiVersion": live["apiVersion"], "kind": live["kind"], "metadata": metadata}
         await client.apply(nothing, manager)
 
 
-async def merge(client: Client, obj: Obj, patch: Obj, manager: str) -> Obj:
-    return await _write(client, "PATCH", obj, patch, manager)
+async def take_over(
+    client: Client, live: Obj, patch: Obj, manager: str, predecessors: Collection[str]
+) -> None:
+    """Patch the object, and give the manager all that its predecessors have set."""
+    await _write(client, "PATCH", live, patch, manager)
+    await _unite(client, live, manager, {manager, *predecessors})
 
 
 async def _write(
@@ -90,30 +108,21 @@ async def _write(
     return stored | {"apiVersion": obj["apiVersion"], "kind": obj["kind"]}
 
 
-def _has_updated(live: Obj, manager: str) -> bool:
-    entries = entries_of(live)
-    return any((each.get("manager"), each["operation"]) == (manager, "Update") for each in entries)
-
-
 @tenacity.retry(
     retry=tenacity.retry_if_exception(lambda e: isinstance(e, ApiError) and e.status == 409),
     stop=tenacity.stop_after_attempt(10),
     reraise=True,
 )
-async def _unite(client: Client, obj: Obj, manager: str, managers: set[str]) -> Obj:
+async def _unite(
+    client: Client, obj: Obj, manager: str, managers: set[str], earlier: str = ""
+) -> Obj:
     """Have all that these managers wrote pass for one apply, since only that can be taken back."""
-    resource, place = await client.resource_of(obj), (name_of(obj), namespace_of(obj))
-    live = await client.request("GET", resource.path(*place))
-    entries = entries_of(live)
-    if not (theirs := [entry for entry in entries if entry.get("manager") in managers]):
+    resource, name, namespace = await client.resource_of(obj), name_of(obj), namespace_of(obj)
+    live = await client.request("GET", resource.path(name, namespace))
+    if (entries := united(live, manager, managers, earlier)) == entries_of(live):
         return live
-    fields = fields_of(live, managers.__contains__)
-    one = without(theirs[-1], "subresource") | {"manager": manager, "operation": "Apply"}
-    metadata = {
-        "managedFields": [one | {"fieldsV1": fields}, *(e for e in entries if e not in theirs)],
-        "resourceVersion": live["metadata"]["resourceVersion"],
-    }
-    return await client.patch(resource, place[0], {"metadata": metadata}, place[1])
+    metadata = {"managedFields": entries, "resourceVersion": live["metadata"]["resourceVersion"]}
+    return await client.patch(resource, name, {"metadata": metadata}, namespace)
 
 
 def _without_nulls(value: Any) -> Any:

@@ -2,7 +2,8 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import anyio
@@ -13,7 +14,7 @@ from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, dig, is_terminating, name_of, namespace_of
-from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, VOLUMES
+from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, VOLUMES, Resource
 
 # What controllers leave in a namespace.
 LITTER = {"Endpoints", "EndpointSlice", "Event", "Lease", "PodMetrics"}
@@ -22,7 +23,8 @@ LITTER = {"Endpoints", "EndpointSlice", "Event", "Lease", "PodMetrics"}
 @dataclass
 class Dependents:
     client: Client
-    namespaces: Collection[str]  # where to look for claims, if not all may be listed
+    namespaces: Collection[str]  # where to look for precious objects, and for claims at least
+    is_precious: Callable[[Obj], bool]  # although it holds no data
     _volumes: set[str] = field(default_factory=set)  # the UIDs of claims and volumes in use
     _owned: dict[str, list[Obj]] | None = None  # what holds data, by the UID of each owner above it
     _lock: anyio.Lock = field(default_factory=anyio.Lock)
@@ -35,7 +37,11 @@ class Dependents:
                     self._owned = await self._by_owner()
             found = await self._inside(obj)
             for owned in self._owned.get(_uid(obj), []):
-                found += [owned] if _uid(owned) in self._volumes else await self._inside(owned)
+                found += (
+                    [owned]
+                    if _uid(owned) in self._volumes or self.is_precious(owned)
+                    else await self._inside(owned)
+                )
         except ApiError as error:
             return [], f"objects that cannot be listed ({error})"
         data = "a volume" if _uid(obj) in self._volumes else ""
@@ -56,14 +62,23 @@ class Dependents:
         except ApiError:
             lists = await each(
                 lambda name: self.client.items(CLAIMS, name, none_if=403),
-                filter(None, self.namespaces),
+                self.namespaces,
             )
             claims = list(itertools.chain(*lists))
         holders = [*claims, *await self.client.items(VOLUMES, none_if=403)]
         holders = [obj for obj in holders if dig(obj, "status", "phase") != "Pending"]
         self._volumes = set(map(_uid, holders))
-        for resource in (CRDS, NAMESPACES):
-            holders += await self.client.items(resource, metadata_only=True, none_if=403)
+        places = [
+            (resource, namespace)
+            for resource in await watchable_resources(self.client)
+            for namespace in (self.namespaces if resource.namespaced else [""])
+            if resource.kind not in LITTER
+        ]
+        for obj in itertools.chain(*await each(lambda place: self._listed(*place), places)):
+            is_holder = obj["kind"] in (CRDS.kind, NAMESPACES.kind) or self.is_precious(obj)
+            holders += (
+                [obj] if is_holder and _owners(obj) and _uid(obj) not in self._volumes else []
+            )
         owned: dict[str, list[Obj]] = defaultdict(list)
         owners: dict[str, Obj | None] = {}
         for holder in holders:
@@ -76,6 +91,11 @@ class Dependents:
                         owners[uid] = await self._owner(reference, namespace_of(obj))
                     line += filter(None, [owners[uid]])
         return owned
+
+    async def _listed(self, resource: Resource, namespace: str) -> list[Obj]:
+        with suppress(ApiError):  # one kind that cannot be read must not stop all pruning
+            return await self.client.items(resource, namespace, metadata_only=True)
+        return []
 
     async def _owner(self, reference: Obj, namespace: str) -> Obj | None:
         try:

@@ -4,11 +4,13 @@ The server takes a field from its manager when anyone else changes or removes it
 metadata alone shows whether it is as its manager left it.
 """
 
+import json
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
 
-from devenv.kube.objects import Obj, dig
+from devenv.kube.objects import Obj, dig, without
 
 # The managers of people's tools and scripts. Any other is taken for a controller.
 PEOPLE = re.compile(
@@ -43,9 +45,8 @@ def _united(trees: Iterable[Obj]) -> Obj:
 
 
 def fingerprint(obj: Obj, manager: str) -> str:
-    """Of the fields that this manager alone has set."""
-    own, others = fields_of(obj, manager.__eq__), fields_of(obj, manager.__ne__)
-    return " ".join(sorted(_marks(own) - _marks(others)))
+    """Of the fields that this manager has set."""
+    return " ".join(sorted(map(_mark, _leaves(fields_of(obj, manager.__eq__)))))
 
 
 def is_edited(obj: Obj, manager: str, earlier: str | None) -> bool:
@@ -53,11 +54,44 @@ def is_edited(obj: Obj, manager: str, earlier: str | None) -> bool:
 
     What a controller changes, such as a CA bundle or a number of replicas, is that controller's.
     """
-    by_people = _marks(fields_of(obj, lambda other: other != manager and PEOPLE.match(other)))
+    people = fields_of(obj, lambda other: other != manager and PEOPLE.match(other))
+    taken = set(map(_mark, {*_leaves(people)} - {*_leaves(fields_of(obj, manager.__eq__))}))
     if earlier is None:
-        return bool(by_people)
-    marks = set(earlier.split())
-    return bool(marks & by_people or marks - _marks(fields_of(obj, lambda anyone: True)))
+        return bool(taken)
+    marks, present = set(earlier.split()), map(_mark, _leaves(fields_of(obj, lambda anyone: True)))
+    return bool(marks & taken or marks - set(present))
+
+
+def united(obj: Obj, manager: str, managers: Collection[str], earlier: str = "") -> list[Obj]:
+    """Its entries, as though `manager` had applied all that `managers` have written.
+
+    So too the fields of the `earlier` fingerprint that people have since set by hand.
+    """
+    marks, own, entries = set(earlier.split()), [], []
+    for entry in entries_of(obj):
+        name, fields = entry.get("manager", ""), entry.get("fieldsV1", {})
+        if name in managers:
+            own.append((entry, fields))
+            continue
+        is_by_hand = PEOPLE.match(name) and not name.startswith(("devenv/", "helm"))
+        if is_by_hand and (taken := _where(fields, lambda path: _mark(path) in marks)):
+            own.append((entry, taken))
+            entry = entry | {"fieldsV1": _where(fields, lambda path: _mark(path) not in marks)}
+        entries += [entry] if entry.get("fieldsV1") else []
+    if not own or [(e.get("manager"), e["operation"]) for e, _ in own] == [(manager, "Apply")]:
+        return entries_of(obj)
+    first = next((entry for entry, _ in own if entry.get("manager") == manager), own[0][0])
+    one = without(first, "subresource") | {"manager": manager, "operation": "Apply"}
+    entries.append(one | {"fieldsV1": _united(fields for _, fields in own)})
+    return entries
+
+
+def without_conceded(wanted: Obj, live: Obj, earlier: str) -> Obj:
+    """Less the fields of the `earlier` fingerprint that controllers have since taken over."""
+    marks = set(earlier.split()) - set(map(_mark, _leaves(fields_of(live, PEOPLE.match))))
+    controlled = fields_of(live, lambda manager: not PEOPLE.match(manager))
+    left: Obj = _without(wanted, _where(controlled, lambda path: _mark(path) in marks))
+    return left
 
 
 def merge_patch(wanted: Obj, live: Obj, own: Obj, others: Obj, *, is_top: bool = True) -> Obj:
@@ -78,13 +112,49 @@ def merge_patch(wanted: Obj, live: Obj, own: Obj, others: Obj, *, is_top: bool =
     return patch
 
 
-def _marks(tree: Obj) -> set[str]:
+def without_shared_lists(patch: Obj, others: Obj) -> Obj:
+    """A merge patch replaces a list whole, and with it the items that others have added."""
+    return {
+        key: without_shared_lists(value, theirs) if isinstance(value, dict) else value
+        for key, value in patch.items()
+        for theirs in [others.get(f"f:{key}", {})]
+        if not (isinstance(value, list) and value and theirs)
+    }
+
+
+def _without(value: Any, tree: Obj) -> Any:
+    if isinstance(value, dict):
+        branches = {key: tree.get(f"f:{key}") for key in value}
+        return {
+            key: _without(value[key], branch) if branch else value[key]
+            for key, branch in branches.items()
+            if branch != {}
+        }
+    for selector, branch in tree.items() if isinstance(value, list) else ():
+        if selector.startswith("k:") and branch:  # a key that is left out has its default
+            key = json.loads(selector[2:]).items()
+            value = [
+                _without(item, branch) if all(item.get(k, v) == v for k, v in key) else item
+                for item in value
+            ]
+    return value
+
+
+def _mark(path: str) -> str:
     # A Secret's stringData is stored, and edited, as its data.
-    paths = (path.replace("/f:stringData/", "/f:data/", 1) for path in _leaves(tree, ""))
-    return {f"{zlib.crc32(path.encode()):x}" for path in paths}
+    return f"{zlib.crc32(path.replace('/f:stringData/', '/f:data/', 1).encode()):x}"
 
 
-def _leaves(tree: Obj, parent: str) -> Iterator[str]:
+def _leaves(tree: Obj, parent: str = "") -> Iterator[str]:
     for key, branch in tree.items():
         path = parent if key == "." else f"{parent}/{key}"
         yield from _leaves(branch, path) if branch else [path]
+
+
+def _where(tree: Obj, is_meant: Callable[[str], bool], parent: str = "") -> Obj:
+    found = {}
+    for key, branch in tree.items():
+        path = parent if key == "." else f"{parent}/{key}"
+        if (inside := _where(branch, is_meant, path)) or (not branch and is_meant(path)):
+            found[key] = inside
+    return found

@@ -255,3 +255,67 @@ def test_an_object_is_pruned_after_its_version_is_no_longer_served(site):
     site.install(site.crd(versions=("v0", "v1")), old)
     site.install(site.crd())
     assert not site.exists(site.custom())
+
+
+def test_an_object_that_was_only_named_is_not_ours(site):
+    site.tool("kubectl", "create", "serviceaccount", "theirs", "-n", site.name)
+    account, stays = site.object("ServiceAccount", "theirs"), site.object("ConfigMap", "stays")
+    site.install(account, stays)
+    site.install(account | {"automountServiceAccountToken": False}, stays)
+    assert site.get(account)["automountServiceAccountToken"] is False
+    site.install(stays, state="unchanged")
+    assert site.exists(account)
+
+
+def test_edits_are_undone_after_a_renaming_and_go_with_their_field(site):
+    config = site.object("ConfigMap", "a", data={"a": "1", "b": "1"})
+    site.up({"name": "old", "manifests": [config]})
+    site.install(config)
+    site.patch(config, {"data": {"a": "9"}})
+    site.install(config)
+    assert site.get(config)["data"] == config["data"]
+
+    site.patch(config, {"data": {"b": "9", "theirs": "9"}})
+    site.install(config | {"data": {"a": "1"}})
+    assert site.get(config)["data"] == {"a": "1", "theirs": "9"}
+
+
+def test_anothers_sidecar_outlasts_edits(site):
+    def app(**spec):
+        containers = [samples.CONTAINERS[0] | {"args": []}]
+        found = samples.workload(site, "Deployment", "app", containers=containers)
+        return found | {"spec": found["spec"] | {"replicas": 0, **spec}}
+
+    site.install(app())
+    sidecar = {"template": {"spec": {"containers": [{"name": "sidecar", "image": "a"}]}}}
+    site.create(site.object("Deployment", "app", "apps/v1", spec=sidecar))
+    for edit in ({"minReadySeconds": 1}, {"strategy": {"type": "Recreate"}}):
+        site.install(app(**edit))
+        assert len(site.get(app())["spec"]["template"]["spec"]["containers"]) == 2
+
+
+def test_an_owner_stays_while_what_it_owns_is_wanted(site):
+    owner, owned = (site.object("ConfigMap", name, data={"a": "1"}) for name in ("owner", "owned"))
+    site.install(owner, owned)
+    site.patch(owned, {"metadata": owned_by(site.get(owner))})
+    (note,) = site.install(owned, state="unchanged", prune_data=True).notes
+    assert note == f"kept ConfigMap {site.name}/owner, which holds ConfigMap {site.name}/owned"
+
+
+def test_an_object_may_move_into_a_component_that_is_switched_off(site):
+    moving, stays = (site.object("Secret", name) for name in ("moving", "stays"))
+    site.install(moving, stays)
+    site.up(
+        {"name": "app", "manifests": [stays]}, {"name": "b", "manifests": [moving], "profiles": "x"}
+    )
+    assert site.exists(moving)
+
+
+def test_restoring_an_edit_leaves_an_autoscaler_its_replicas(site):
+    app = samples.workload(site, "Deployment", "app")
+    app["spec"] |= {"replicas": 1, "minReadySeconds": 0, "revisionHistoryLimit": 3}
+    site.install(app)
+    site.create(site.object("Deployment", "app", "apps/v1", spec={"replicas": 2}))
+    site.patch(app, {"spec": {"revisionHistoryLimit": 4}})
+    site.install(app)
+    assert site.get(app)["spec"].items() >= {"replicas": 2, "revisionHistoryLimit": 3}.items()

@@ -194,6 +194,8 @@ def test_a_chart_may_hold_its_own_namespace(charts, site):
     charts.write(templates=[samples.namespace(name), SETTINGS])
     charts.install(namespace=name)
     charts.install("unchanged", namespace=name)
+    charts.up()
+    assert not site.exists(samples.namespace(name))
 
 
 def test_crds_of_another_installation_are_refused_until_adopted(charts, site):
@@ -356,3 +358,27 @@ def test_an_unknown_field_in_crds_is_a_warning(charts, site):
         charts.install()
         assert len(site.get(crd)["spec"]["versions"]) == len(versions)
     assert "unknown field" in str(site.events)
+
+
+def test_what_helmignore_names_changes_nothing(charts, site):
+    charts.write(templates=[SETTINGS])
+    site.write("chart/.helmignore", "*.swp\nnotes/\n")
+    charts.install()
+    for path in (".values.yaml.swp", "notes/deep/a.md", "templates/.draft"):
+        site.write(f"chart/{path}", "a")
+    charts.install("unchanged")
+
+
+def test_a_retry_drops_the_fields_of_a_failed_install_and_a_hook_may_become_an_object(charts, site):
+    config, former = (
+        site.object("ConfigMap", name, data={"a": "1"}) for name in ("config", "former")
+    )
+    failing = hook(samples.job(site, "check", exit_code=1), "post-install")
+    charts.write(templates=[config | {"data": {"a": "1", "bad": "1"}}, hook(former), failing])
+    charts.install("failed")
+    charts.write(templates=[config, former])
+    charts.install()
+    assert site.get(config)["data"] == {"a": "1"}
+    site.delete(former)
+    charts.install()
+    assert site.exists(former)

@@ -107,3 +107,29 @@ def test_an_object_is_whole_after_a_move_into_a_chart_that_failed_at_first(chart
         charts.write(templates=[moving, hook(samples.job(site, "check", exit_code))])
         result = charts.up({"name": "plain", "manifests": [stays]}, charts.component())["app"]
         assert (bool(result.error), site.get(moving)["data"]) == (bool(exit_code), {"a": "1"})
+
+
+def test_a_departing_release_waits_for_the_chart_that_takes_its_objects(charts, site):
+    secret = site.object("Secret", "login", stringData={"a": "b"})
+    port = {"port": 80, "nodePort": 30000 + int(site.name.rpartition("-")[2])}
+    for name in ("old", "new"):
+        service = site.object("Service", name, spec={"type": "NodePort", "ports": [port]})
+        charts.write(name, templates=[secret, service])
+    charts.up(charts.component("old", chart="old"))
+    uid = site.get(secret)["metadata"]["uid"]
+
+    assert charts.up(charts.component("new", chart="mistyped"))["new"].state == "failed"
+    assert charts.up(charts.component("new", chart="new"))["new"].error is None
+
+    assert site.get(secret)["metadata"]["uid"] == uid
+    assert site.tool("helm", "list", "-q", "-n", site.name).split() == ["new"]
+
+
+def test_a_chart_that_takes_what_another_still_has_is_not_passed_over(charts, site):
+    both = [charts.component(name, {"needs": None}, chart=name) for name in ("one", "two")]
+    common = {n: site.object("ConfigMap", "common", data={"of": n}) for n in ("one", "two")}
+    charts.write("two", templates=[common["two"]])
+    for held, is_refused in (([], False), ([common["one"]], True), ([], False)):
+        charts.write("one", templates=[site.object("ConfigMap", "one"), *held])
+        assert ("is also in the release" in str(charts.up(*both)["two"].error)) == is_refused
+    assert site.get(common["two"])["data"] == {"of": "two"}

@@ -57,7 +57,8 @@ def destroyed(entries, facts, decisions):
 @given(situations())
 def test_nothing_goes_that_is_anothers_wanted_marked_or_holds_data(situation):
     entries, facts, wanted = situation
-    gone = destroyed(entries, facts, decide(*situation))
+    gone = destroyed(entries, facts, decisions := decide(*situation))
+    deleted = {key for key, decision in decisions.items() if decision.action == Action.DELETE}
 
     def is_precious(found):
         key = Entry.of(found).key
@@ -69,7 +70,9 @@ def test_nothing_goes_that_is_anothers_wanted_marked_or_holds_data(situation):
         assert not any(map(is_precious, [facts[key].live, *facts[key].dependents]))
         if wanted.data or not wanted.is_complete:
             assert not facts[key].data
-            assert all(Entry.of(held).key in entries for held in facts[key].dependents)
+            inside = {Entry.of(held).key for held in facts[key].dependents}
+            assert all(k in entries for k in inside)
+            assert key not in deleted or inside <= deleted
 
 
 @given(situations())
@@ -82,7 +85,12 @@ def test_only_a_release_of_ours_is_removed_and_its_objects_follow_it(situation):
         for member in (
             k for k, e in entries.items() if e.current_claims([f"ns/{entries[key].name}"])
         ):
-            assert member == key or decisions[member].action in (Action.WAIT, Action.FORGET)
+            is_in_the_way = entries[member].kind == "Service" and not wanted.is_complete
+            assert (
+                member == key
+                or is_in_the_way
+                or decisions[member].action in (Action.WAIT, Action.FORGET)
+            )
 
 
 @given(situations())

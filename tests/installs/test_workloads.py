@@ -99,6 +99,7 @@ def test_a_job_that_has_expired_does_not_run_again(site):
 
     site.install(job, state="unchanged")
     site.install(job, site.object("ConfigMap", "more"))
+    site.up({"name": "renamed", "manifests": [job]})
 
     events = site.call(
         lambda client: client.items(EVENTS, site.name, fields="reason=SuccessfulCreate")
@@ -154,3 +155,8 @@ def test_up_fails_if_what_was_ready_has_broken_by_its_end(site):
     site.up()
     assert [result.state for result in results.values()] == ["failed", "failed", "ready"]
     assert "fatal" in str(results["operator"].error) and "deleted" in str(results["app"].error)
+
+
+def test_a_job_that_was_not_waited_for_has_not_thereby_completed(site):
+    site.install(job := samples.job(site, "broken", exit_code=1), wait=False)
+    site.install(job, state="failed")

@@ -1,5 +1,6 @@
 """The `manifests` component."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from devenv.environment import sources
@@ -8,8 +9,10 @@ from devenv.environment.ledger import Entry
 from devenv.environment.live import Install, Installed, LiveEnvironment
 from devenv.environment.rewrite import Rewriter, options_of
 from devenv.environment.stand_in.making_way import without_needless
+from devenv.errors import DevenvError
 from devenv.host.digests import digest
 from devenv.kube.resources import CRDS, JOBS
+from devenv.spec.environment import Component
 
 
 async def run(install: Install) -> Installed:
@@ -48,16 +51,22 @@ async def run(install: Install) -> Installed:
 async def declared(environment: LiveEnvironment) -> set[str]:
     """The keys of the objects in the components that have yet to claim them. Each is read once."""
     keys: set[str] = set()
-    for component in (each for each in environment.to_come if each.manifests):
-        if component.name not in environment.declared:
-            objects = await sources.objects_of(
-                component, environment.kubectl, images=environment.images
-            )
-            environment.declared[component.name] = {
-                replace(entry, namespace=scope).key
-                for entry in map(Entry.of, objects)
-                # Its kind may not be served yet, so it counts under both scopes.
-                for scope in ("", entry.namespace or component.namespace or "default")
-            }
-        keys |= environment.declared[component.name]
+    enabled = {component.name for component in environment.plan.components}
+    for component in environment.plan.declared:
+        if component.manifests and component.name not in environment.installed:
+            if component.name not in environment.declared:
+                # The files of one that is switched off need not be there.
+                with nullcontext() if component.name in enabled else suppress(DevenvError):
+                    environment.declared[component.name] = await _keys(environment, component)
+            keys |= environment.declared.setdefault(component.name, set())
     return keys
+
+
+async def _keys(environment: LiveEnvironment, component: Component) -> set[str]:
+    objects = await sources.objects_of(component, environment.kubectl, images=environment.images)
+    return {
+        replace(entry, namespace=scope).key
+        for entry in map(Entry.of, objects)
+        # Its kind may not be served yet, so it counts under both scopes.
+        for scope in ("", entry.namespace or component.namespace or "default")
+    }

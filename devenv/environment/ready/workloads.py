@@ -31,7 +31,9 @@ class Rollouts:
     note: Callable[[str], None]
     on_late: Callable[[Obj], Awaitable[None]]  # may help a workload, or raise if nothing can
     since: str = ""  # a resource version from before the Jobs were made
-    completed: set[str] = field(default_factory=set)  # the keys of Jobs, also if the wait fails
+    completed: set[str] = field(
+        default_factory=set
+    )  # Jobs' keys; it adds those that it sees complete
     _late: dict[str, Obj] = field(default_factory=dict)
     _lateness: anyio.Event = field(default_factory=anyio.Event)
     _hopeless: dict[str, str] = field(default_factory=dict)
@@ -89,6 +91,8 @@ class Rollouts:
         """A Job may have cleaned up after itself, however it ended."""
         if entry.kind != JOBS.kind:
             raise Failure(f"{entry} was deleted while it started.")
+        if entry.key in self.completed:
+            return
         last = await self._last_state(entry)
         if not (last and await self._is_ready(last)):
             raise Failure(f"{entry} was deleted before it was seen to complete.")

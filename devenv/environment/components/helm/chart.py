@@ -6,12 +6,13 @@ import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.components.helm.repositories import fetch, with_repositories
 from devenv.errors import BadInput
-from devenv.host.digests import digest, digest_files, paths_below
+from devenv.host.digests import digest, paths_below
 from devenv.host.folders import write_private
 from devenv.kube.objects import Obj, dig, to_json
 from devenv.spec import documents
@@ -48,7 +49,29 @@ def sources(chart: Path) -> list[Path]:
 async def obtain(helm: Helm, chart: spec.Helm, store: Path) -> tuple[Path, str]:
     """The chart as the user has it or as it is downloaded to `store`, and its digest."""
     path = local_path(chart) or await _download(helm, chart, store)
-    return path, digest_files(sources(path))
+    files = [(file.relative_to(top), file) for top in sources(path) for file in files_of(top)]
+    return path, digest([(name, digest(file.read_bytes())) for name, file in files])
+
+
+def files_of(chart: Path) -> list[Path]:
+    """Those that Helm reads, by the rules of .helmignore. An archive is its own one file."""
+    ignore = chart / ".helmignore"
+    lines = ignore.read_text("utf-8-sig", errors="replace").splitlines() if ignore.is_file() else []
+    rules = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
+    rules += ["templates/.?*", ".git/", "__pycache__/"]
+    ignored: set[Path] = set()
+    for path in (paths := paths_below(chart)):
+        parts, is_folder = path.relative_to(chart).parts, path.is_dir()
+        if path.parent in ignored or any(_ignores(rule, parts, is_folder) for rule in rules):
+            ignored.add(path)
+    return [path for path in (chart, *paths) if path not in ignored and path.is_file()]
+
+
+def _ignores(rule: str, parts: tuple[str, ...], is_folder: bool) -> bool:
+    pattern = rule.removeprefix("!").removesuffix("/").replace("[^", "[!")
+    wanted, names = pattern.removeprefix("/").split("/"), parts if "/" in pattern else parts[-1:]
+    is_match = len(wanted) == len(names) and all(map(fnmatchcase, names, wanted))
+    return (is_match and (is_folder or not rule.endswith("/"))) != rule.startswith("!")
 
 
 async def complete(
@@ -69,9 +92,8 @@ def write_empty(folder: Path) -> Path:
 def unpack(chart: Path, target: Path) -> Path:
     """A copy, as a folder, that may be changed."""
     if chart.is_dir():
-        for file in filter(Path.is_file, paths_below(chart)):
-            if ".git" not in (inside := file.relative_to(chart)).parts:
-                write_private(target / inside, file.read_bytes())
+        for file in files_of(chart):
+            write_private(target / file.relative_to(chart), file.read_bytes())
         return target
     try:
         with tarfile.open(chart) as archive:

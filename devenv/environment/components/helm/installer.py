@@ -17,9 +17,9 @@ from devenv.environment.stand_in.making_way import without_needless
 from devenv.errors import Failure, Timeout
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
-from devenv.kube.apply import merge
+from devenv.kube.apply import take_over
 from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of, to_json
-from devenv.kube.resources import CRDS, NAMESPACES
+from devenv.kube.resources import CRDS, JOBS, NAMESPACES
 from devenv.spec.documents import read_file
 from devenv.spec.manifests import objects_in
 from devenv.spec.variables import fill_images
@@ -58,6 +58,7 @@ class _Installer:
         self._release = Release(install.client, install.ledger, namespace, name)
         self._rewriter = Rewriter.of(install)
         self._rendered: list[Obj] = []
+        self._inherited: set[str] = set()  # the keys of what the last revision did not write
 
     async def run(self, content: str) -> Installed:
         install, release = self._install, self._release
@@ -70,8 +71,11 @@ class _Installer:
         await install.note_beginning(release.namespace)
         claim = await self._claim_release()
         drift = await drifted(install)
-        edited = {entry.key for entry, its in drift if its.manager == HELM and its.is_written}
+        edited = {
+            entry.key for entry, its in drift if its.manager == HELM and entry.kind != JOBS.kind
+        }
         if claim.digest == self._sealed(inputs):
+            self._refuse_rivals()
             is_changed = False
             if any(its.manager != HELM for _, its in drift):
                 is_changed = (await self._prepare(await self._complete())).changed
@@ -89,12 +93,23 @@ class _Installer:
         ready = await self._complete()
         prepared = await self._prepare(ready)
         claims = await self._upgrade(ready, is_first)
-        # Helm 3 takes no field that is right already, and is blind to edits of a custom resource.
-        moved = {e.key for e, _ in install.ledger.held_by(install.holder) if len(e.claims) > 1}
-        await self._restore(moved | edited if await self._is_helm_3() else moved)
+        # Helm 3 patches from its last manifest: it is blind to what it did not write itself.
+        if await self._is_helm_3():
+            await self._restore(self._inherited | edited)
         install.ledger.settle(install.holder, [*prepared.claims, *claims])
+        self._refuse_rivals()
         claim.digest = self._sealed(inputs)
         return Installed(True, self._brought)
+
+    def _refuse_rivals(self) -> None:
+        """A chart before this one takes what it has, in case that has left this one."""
+        for entry, claim in self._install.ledger.held_by(self._install.holder):
+            for rival in self._install.rivals(entry):
+                if claim.manager == rival.manager == HELM and not rival.is_hook:
+                    raise Failure(
+                        f"{entry} is also in the release {rival.holder}.",
+                        "Take it out of one chart.",
+                    )
 
     def _crds_above(self) -> list[str]:
         """Templates see them in `.Capabilities`."""
@@ -181,7 +196,9 @@ class _Installer:
         present = [obj for obj in due if is_lasting(obj) and key_of(obj) in live]
         await self._take_in([live[key_of(obj)] for obj in present])
         for obj in present:  # before Helm marks them as its own
-            install.ledger.claim(install.holder, HELM, obj, live[key_of(obj)])
+            entry, claim = install.ledger.claim(install.holder, HELM, obj, live[key_of(obj)])
+            if not claim.is_written and entry.kind != JOBS.kind:
+                self._inherited.add(entry.key)
         install.environment.save()
 
         if self._rendered == rendered:
@@ -217,7 +234,12 @@ class _Installer:
             if claim.manager == HELM or entry.kind != NAMESPACES.kind  # else it need only exist
         }
         entering = [obj for obj in ours if key_of(obj) not in taken]
-        await each(lambda obj: merge(install.client, obj, self._marks, HELM), entering)
+
+        async def take(obj: Obj) -> None:
+            managers = [claim.manager for claim in install.ledger.entries[key_of(obj)].claims]
+            await take_over(install.client, obj, self._marks, HELM, managers)
+
+        await each(take, entering)
 
     async def _run_helm(self, ready: Path) -> list[Claim]:
         install, release = self._install, self._release

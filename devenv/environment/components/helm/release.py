@@ -16,6 +16,7 @@ from devenv.environment import inventory
 from devenv.environment.ledger import HELM, HOOK, RELEASE, Claim, Entry, Ledger, key_of, release_of
 from devenv.kube.client import Client
 from devenv.kube.errors import UnknownKind
+from devenv.kube.managed_fields import entries_of
 from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of, to_json, without
 from devenv.kube.resources import SECRETS
 from devenv.spec.manifests import objects_in
@@ -59,9 +60,10 @@ class Release:
         if entry is None or entry.uid or owner:
             return bool(entry) and owner == self.ledger.id
         # State of version 1 knows it only by its objects.
-        made = [e for e, _ in self.ledger.held_by(str(self)) if e.origin == "created"]
+        held = self.ledger.held_by(str(self))
+        made = [e for e, claim in held if e.origin == "created" and claim.manager == HELM]
         live = await inventory.look_up(self.client, made)
-        return all(self.ledger.made(live[entry.key]) for entry in made if entry.key in live)
+        return {self.ledger.made(live[e.key]) for e in made if e.key in live} == {True}
 
     async def objects(self) -> list[Obj]:
         """Of its last revision, hooks included."""
@@ -86,25 +88,43 @@ class Release:
 
     async def enter(self) -> list[tuple[Entry, Claim, Obj | None]]:
         """Put its last revision in the ledger. Returns its lasting objects, with what is there."""
-        objects, ledger = await self.objects(), self.ledger
-        ours = [each for each in self.history if labels_of(each).get(OWNER) == ledger.id]
+        ours = [each for each in self.history if labels_of(each).get(OWNER) == self.ledger.id]
+        objects, entered = [*filter(is_lasting, await self.objects())], []
+        live = await inventory.look_up(self.client, map(Entry.of, objects))
+        for obj in objects:
+            found = live.get(key_of(obj))
+            is_made = bool(
+                found
+                and ours
+                and release_of(found) == str(self)
+                and _birth(found) >= _birth(ours[0])
+            )
+            entry, claim = self.ledger.claim(str(self), HELM, obj, found, is_made=is_made)
+            claim.is_hook = False
+            entered.append((entry, claim, found))
+        if self.last in ours:
+            await self._enter_hooks()
+        return entered
 
-        def is_made(live: Obj | None) -> bool:
-            is_marked = live and (release_of(live) == str(self) or HOOK in annotations_of(live))
-            return bool(live and is_marked and ours and _birth(live) >= _birth(ours[0]))
-
-        named = [obj for obj in objects if not _is_generated(obj)]
-        live = await inventory.look_up(self.client, map(Entry.of, named))
-        hooks = [live.get(key_of(obj)) for obj in named if not is_lasting(obj)]
-        for obj in filter(_is_generated, objects):
-            hooks += await self._generated_from(obj)
-        for hook in filter(None, filter(is_made, hooks)):
-            ledger.claim(str(self), HELM, hook, hook, is_made=True)[1].is_hook = True
-        return [
-            (*ledger.claim(str(self), HELM, obj, found, is_made=is_made(found)), found)
-            for obj in filter(is_lasting, objects)
-            for found in [live.get(key_of(obj))]
-        ]
+    async def _enter_hooks(self) -> None:
+        """A hook bears no mark of its release, so it is known by being made while Helm ran."""
+        stored = await self._read(self.last)
+        saves = [e.get("time", "") for e in entries_of(self.last) if e["manager"].lower() == HELM]
+        is_cut_short = labels_of(self.last)["status"].startswith("pending-")
+        for part in (stored, *dig(stored, "hooks", default=[])):
+            run = dig(part, "last_run", "started_at")
+            for obj in [o for text in _texts(part) for o in await self.objects_in(text)]:
+                if is_lasting(obj) or not (run or part is stored):
+                    continue
+                for live in await self._instances(obj):
+                    entry = self.ledger.entries.get(key_of(live))
+                    is_entered = entry and any(claim.digest == run for claim in entry.claims)
+                    is_then = _birth(self.last) <= _birth(live) and (
+                        is_cut_short or _birth(live) <= max(saves, default="")
+                    )
+                    if is_then and not is_entered:
+                        _, claim = self.ledger.claim(str(self), HELM, live, live, is_made=True)
+                        claim.is_hook, claim.digest = True, run or ""
 
     async def forget(self) -> None:
         """Delete its records and nothing else."""
@@ -120,6 +140,7 @@ class Release:
         is_unfinished = status.startswith("pending-") or status == "uninstalling"
         # After a failed first install Helm would upgrade, and skip the install hooks.
         if is_unfinished or (status, self.revision) == ("failed", 1):
+            self.ledger.unsettle(str(self))
             await self._delete(self.history.pop())
         return status if is_unfinished else None
 
@@ -143,7 +164,9 @@ class Release:
             for revision, manifest in manifests:  # for a rollback
                 await self._set_manifest(revision, manifest)
 
-    async def _generated_from(self, obj: Obj) -> list[Obj]:
+    async def _instances(self, obj: Obj) -> list[Obj]:
+        if not _is_generated(obj):
+            return [*filter(None, [await inventory.find(self.client, Entry.of(obj))])]
         try:
             resource = await self.client.resource_of(obj)
         except UnknownKind:

@@ -8,12 +8,13 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from devenv.environment.components.helm.chart import unpack
+from devenv.environment.components.helm.chart import files_of, unpack
 from devenv.environment.components.helm.cli import Helm
 from devenv.environment.components.helm.release import Release, split
 from devenv.environment.sources import SUFFIXES, Text
 from devenv.host.digests import paths_below
 from devenv.host.folders import write_private
+from devenv.kube.objects import labels_of
 from devenv.spec.documents import read_file, shown
 
 # Helm renders the deepest templates first, and all of them share one `.Release`.
@@ -23,9 +24,11 @@ Rendering = dict[Path, list[str]]  # the documents that each template gives
 
 async def crds(helm: Helm, chart: Path, options: Sequence[object]) -> list[Text]:
     """The files in `crds/`. `options` give the values, by which subcharts are switched on."""
-    if chart.is_dir() and not any(chart.glob("charts/*")) and not _ignores_crds(chart):
-        files = [file for file in paths_below(chart / "crds") if file.suffix.lower() in SUFFIXES]
-        return [Text(shown(file), read_file(file)) for file in files]
+    if chart.is_dir() and not any(chart.glob("charts/*")):
+        files = [file for file in files_of(chart) if file.is_relative_to(chart / "crds")]
+        return [
+            Text(shown(file), read_file(file)) for file in files if file.suffix.lower() in SUFFIXES
+        ]
     # Without templates, all that Helm renders is the CRDs that it would install.
     if not any((skeleton := _skeleton(helm, chart)).rglob("crds")):
         return []
@@ -41,10 +44,11 @@ async def templates(
         chart = unpack(chart, helm.folder / "numbered")
         number = f'{{{{ $_ := set .Release "Revision" {release.revision + 1} }}}}'
         write_private(chart / FIRST_TEMPLATE, number)
+    status = labels_of(release.last).get("status", "uninstalled")
     (folder := helm.folder / "rendered").mkdir()
     await helm.run(
         *("template", release.name, chart, *options, "--dry-run=server", "--skip-crds"),
-        *(["--is-upgrade"] if release.history else []),
+        *(["--is-upgrade"] if status != "uninstalled" else []),
         *(["--validate"] if await helm.major_version() < 4 else []),  # for its capabilities
         "--disable-openapi-validation",
         f"--output-dir={folder}",  # then Helm does not ask whether it could install them
@@ -61,13 +65,6 @@ def chart_of(helm: Helm, chart: Path, rendering: Rendering) -> Path:
         inside = source.parts[2 if source.parts[1] == "templates" else 1 :]
         write_private(skeleton.joinpath("templates", *inside), literal)
     return skeleton
-
-
-def _ignores_crds(chart: Path) -> bool:
-    """Whether .helmignore might bear on them. Helm alone knows its rules."""
-    ignore = chart / ".helmignore"
-    lines = ignore.read_text(errors="replace").splitlines() if ignore.exists() else []
-    return any("crd" in line or line.strip().endswith(SUFFIXES) for line in lines)
 
 
 def _skeleton(helm: Helm, chart: Path) -> Path:
