@@ -4,17 +4,15 @@ The latter are kept beside the kubeconfig, which is as private and gives access 
 So they stay hidden when they have been replaced, or when the cluster no longer answers.
 """
 
-import base64
-import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 
 import anyio
 
 from devenv.concurrency import background
 from devenv.errors import DevenvError
 from devenv.host.workspace import Workspace
+from devenv.kube import hidden
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj
 from devenv.kube.redaction import Redactor, values_of
@@ -30,7 +28,7 @@ def remembered(workspace: Workspace) -> Redactor:
 
 
 def recall(workspace: Workspace, redactor: Redactor) -> None:
-    redactor.add(_stored(workspace))
+    redactor.add(hidden.load(workspace.folder / hidden.FILE))
 
 
 def remember(workspace: Workspace, redactor: Redactor, objects: Iterable[Obj]) -> None:
@@ -40,9 +38,7 @@ def remember(workspace: Workspace, redactor: Redactor, objects: Iterable[Obj]) -
 
 def remember_values(workspace: Workspace, redactor: Redactor, values: Iterable[bytes]) -> None:
     redactor.add(given := set(values))
-    if given and (new := given - _stored(workspace)):
-        with open(_file(workspace), "ab", opener=lambda name, how: os.open(name, how, 0o600)) as f:
-            f.write(b"".join(b"\n" + base64.b64encode(value) for value in new))
+    hidden.add(workspace.folder / hidden.FILE, given)
 
 
 async def learn(workspace: Workspace, redactor: Redactor) -> Redactor:
@@ -81,16 +77,3 @@ async def following(workspace: Workspace) -> AsyncIterator[Redactor]:
         with anyio.move_on_after(ANSWER_SECONDS):
             await listed.wait()
         yield redactor
-
-
-def _file(workspace: Workspace) -> Path:
-    """One value a line, in base64."""
-    return workspace.folder / "secrets"
-
-
-def _stored(workspace: Workspace) -> set[bytes]:
-    values = set()
-    for line in _file(workspace).read_bytes().split() if _file(workspace).exists() else ():
-        with suppress(ValueError):  # a write that was cut short
-            values.add(base64.b64decode(line))
-    return values
