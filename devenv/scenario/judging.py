@@ -8,6 +8,7 @@ import anyio
 
 from devenv.concurrency import background, task_group
 from devenv.errors import BadInput, DevenvError, Failure
+from devenv.kube.matching import matches
 from devenv.kube.resources import CRDS
 from devenv.scenario import story
 from devenv.scenario.results import Result, StepResult
@@ -96,9 +97,24 @@ class Judge:
         for side in SIDES:
             await self._check_unreached(self._lists[side], len(looks[side].played))
         if len(holding := [side for side in SIDES if looks[side].holds]) == 1:
+            if holding == ["fixed"] and (dead := self._dead_of_the_bug()):
+                self._result.reason = f"`fixed` holds only of a process that is down: {dead}"
+                return "failed"
             return holding[0]
         self._result.reason = "both lists hold" if holding else "neither list holds"
         return "failed"
+
+    def _dead_of_the_bug(self) -> str:
+        """The report of a process that is down, by an exit that only `reproduced` looks for."""
+        workspace, symptoms = self._session.environment.workspace, self._session.symptoms
+        meant = [getattr(step, "pattern", {}) for step in self._script.steps + self._script.fixed]
+        meant = [pattern for pattern in meant if pattern.get("kind") == "Exit"]
+        symptoms.poll()
+        for seen, report in symptoms.deaths:
+            is_down = "pod" not in seen and not workspace.process(seen["component"]).is_running()
+            if is_down and not any(matches(pattern, seen) for pattern in meant):
+                return report
+        return ""
 
     async def _weigh(self) -> dict[Side, _Look]:
         """Both lists are awaited at once. One that has proof ends the other's wait."""

@@ -96,7 +96,13 @@ def ran(shared_project):
     command = ["sh", "-c", f"sleep 1; exec {sys.executable} -u op.py"]
     slow = COMPONENT | {"process": COMPONENT["process"] | {"command": command}}
     repeats = [fault("crash"), source("1"), {"expect": write, "count": 1, "for": "900ms"}]
+    other_words = {"expect": seen("Log", line="panic: in other words")}
+    dies = {
+        "reproduced": [{"expect": seen("Exit", code=1)}, other_words],
+        "fixed": [{"expect": seen("Log", line="panic: poison"), "for": "1s"}],
+    }
     for written in (
+        scenario("dies", source("poison"), components=[COMPONENT], **dies),
         scenario("repeats", *repeats, components=[slow]),
         scenario("survives", *survives, components=[COMPONENT]),
         scenario("panics", source("poison"), components=[COMPONENT], **panics),
@@ -127,6 +133,11 @@ def test_an_exit_that_is_looked_for_is_a_symptom(ran, shared_project):
 def test_what_holds_only_while_a_crashed_process_is_down_has_not_held(ran):
     assert ran["repeats"]["verdict"] == "failed"
     assert "step 3" in ran["repeats"]["reason"]
+
+
+def test_a_process_that_is_down_is_not_fixed(ran):
+    assert ran["dies"]["verdict"] == "failed"
+    assert "op exited with code 1" in ran["dies"]["reason"]
 
 
 def test_a_fault_that_never_fires_is_an_error(ran):
