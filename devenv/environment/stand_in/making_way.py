@@ -54,10 +54,11 @@ async def without_needless(install: Install, objects: list[Obj], namespace: str)
     if changed := [obj for obj, left in zip(objects, rest, strict=True) if left is not obj]:
         install.note(f"skipped what only a simulated pod could answer, in {_listed(changed)}")
     for obj in (obj for obj, left in zip(objects, rest, strict=True) if not left):
-        # Pruning comes too late for one that an earlier `up` made: it would refuse the rest.
+        # Until it is pruned, one that an earlier `up` made would refuse the rest.
         resource = await install.client.resource_of(obj)
-        if (live := await install.client.get(resource, name_of(obj))) and install.ledger.made(live):
-            await install.client.delete(resource, name_of(obj), uid=live["metadata"]["uid"])
+        live = await install.client.get(resource, name_of(obj))
+        if live and live.get("webhooks") and install.ledger.made(live):
+            await install.client.patch(resource, name_of(obj), {"webhooks": None})
     return [*filter(None, rest)]
 
 
