@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from devenv.environment.live import Install
-from devenv.environment.stand_in.making_way import StandIns
+from devenv.environment.stand_in.substitution import StandIns
 from devenv.kube.objects import Obj, image_name, labels_of
 from devenv.spec.environment import Component
 
@@ -33,7 +33,7 @@ class Rewriter:
 
     def rewrite(self, objects: list[Obj]) -> list[Obj]:
         """Objects that need no change come back as they are; the others are copies."""
-        return self.stand_ins.make_way([self._rewrite(obj) for obj in objects])
+        return self.stand_ins.scaled_down([self._rewrite(obj) for obj in objects])
 
     def _rewrite(self, obj: Obj) -> Obj:
         if self.labels:

@@ -3,6 +3,7 @@
 With `count: 0`, null or `$not`, either would make a check that cannot fail.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from devenv.spec.problems import suggestion
 # Their values are words of an API, which few schemas list.
 WORDS = ("type", "status", "reason", "phase", "kind")
 IMPLICIT: dict[str, Obj] = {"apiVersion": TEXT, "kind": TEXT, "metadata": METADATA}  # in a CRD
+BASE64 = re.compile(r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
 CONDITION_STATUSES = ("True", "False", "Unknown")
 
 
@@ -27,6 +29,14 @@ def check_metadata(pattern: Obj) -> None:
 def check(pattern: Obj, schema: Schema, seen: Collection[Obj]) -> None:
     """Raises BadInput. What an object bears out is right, whatever the schema says."""
     check_metadata(pattern)
+    data = dig(pattern, "data") if pattern["kind"] == "Secret" else None
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if (
+            isinstance(value, str)
+            and key[:1] != "$"
+            and not (BASE64.fullmatch(value) or is_to_be_captured(value))
+        ):
+            raise BadInput(f"data.{key} of a Secret is base64; match its text under stringData")
     for field in fields_of(without(pattern, "apiVersion", "kind", "metadata")):
         found = [value for obj in seen for value in _values_at(obj, field.path)]
         if not field.path or is_to_be_captured(field.value):

@@ -207,6 +207,7 @@ POD = {"apiVersion": "v1", "kind": "Pod"}
         (NODE | {"status": {"conditions": [{"status": "false"}]}}, "did you mean 'False'"),
         (NODE | {"status": {"conditions": [{"type": "ready"}]}}, "did you mean 'Ready'"),
         ({"apiVersion": "devenv/v1", "kind": "Request", "resource": "secret"}, "mean 'secrets'"),
+        (POD | {"kind": "Secret", "data": {"password": "in plain"}}, "under stringData"),
     ],
 )
 async def test_a_pattern_that_can_never_match_does_not_pass_for_absence(perform, pattern, message):

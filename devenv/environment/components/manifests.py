@@ -8,7 +8,7 @@ from devenv.environment.apply import Applier, drifted
 from devenv.environment.ledger import Entry
 from devenv.environment.live import Install, Installed, LiveEnvironment
 from devenv.environment.rewrite import Rewriter, options_of
-from devenv.environment.stand_in.making_way import without_needless
+from devenv.environment.stand_in.substitution import substituted
 from devenv.errors import DevenvError
 from devenv.host.digests import digest
 from devenv.kube.resources import CRDS, JOBS
@@ -38,7 +38,7 @@ async def run(install: Install) -> Installed:
             return Installed(changed=False)
         objects = await sources.parse(component, texts, install.note)
 
-    objects = await without_needless(install, objects, namespace)
+    objects = await substituted(install, objects, namespace)
     install.working(f"applying {len(objects)} object{'s' * (len(objects) != 1)}")
     record.digest = ""
     applier = Applier(install, namespace)

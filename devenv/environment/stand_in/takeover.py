@@ -8,7 +8,7 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment.live import Install, Installed, LiveEnvironment
-from devenv.environment.stand_in import account, certificates, making_way, routes, webhooks
+from devenv.environment.stand_in import account, certificates, routes, substitution, webhooks
 from devenv.environment.stand_in.calls import Call
 from devenv.environment.stand_in.pod import selects
 from devenv.environment.stand_in.process import find_deployment
@@ -90,7 +90,7 @@ async def check(install: Install, installed: Installed) -> None:
         asked = [r for r in webhooks.RESOURCES if r != CRDS or may_convert]
         named = [(r, each.name) for r in asked for each in own if each.kind == r.kind]
         callers = await each(lambda found: client.get(*found), named)
-        await making_way.warn_of_unserved(install, [*filter(None, callers)])
+        await substitution.warn_of_unserved(install, [*filter(None, callers)])
     for record in Record.all(environment.workspace).values():
         if installed.changed and record.name in install.awaited and record.daemon.is_running():
             calls = await routes.wait_working(client, record, install.timeout, install.working)

@@ -52,6 +52,7 @@ def _link(source: str) -> str:
 
 
 def _fenced(content: str) -> str:
+    content = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", content)  # for `cat`
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))
     return f"{fence}text\n{content}\n{fence}"
 

@@ -13,7 +13,7 @@ from devenv.environment.components.helm.release import OWNER, Release, documents
 from devenv.environment.ledger import HELM, HOOK, Claim, Entry, key_of, release_of
 from devenv.environment.live import Install, Installed
 from devenv.environment.rewrite import Rewriter, options_of
-from devenv.environment.stand_in.making_way import without_needless
+from devenv.environment.stand_in.substitution import substituted
 from devenv.errors import Failure, Timeout
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
@@ -186,7 +186,7 @@ class _Installer:
         parsed = {t: await release.objects_in(t) for texts in rendering.values() for t in texts}
         rendered = [obj for objects in parsed.values() for obj in objects]
         wanted = [obj for obj in rendered if not sources.is_excluded(install.component, obj)]
-        wanted = await without_needless(install, wanted, release.namespace)
+        wanted = await substituted(install, wanted, release.namespace)
         self._rendered = self._rewriter.rewrite(wanted)
         install.environment.remember_secrets(rendered)
 

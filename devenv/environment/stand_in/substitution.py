@@ -1,4 +1,4 @@
-"""How the objects that devenv installs make way for stand-ins, and do without simulated pods."""
+"""What changes in a component's objects for stand-ins, and for want of running pods."""
 
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class StandIns:
         target = f"{namespace_of(obj) or default_namespace}/{name_of(obj)}"
         return obj["kind"] == DEPLOYMENTS.kind and target in self.targets
 
-    def make_way(self, objects: list[Obj]) -> list[Obj]:
+    def scaled_down(self, objects: list[Obj]) -> list[Obj]:
         """The objects, with no replica of a replaced Deployment."""
         return [
             obj | {"spec": dig(obj, "spec", default={}) | {"replicas": 0}}
@@ -41,7 +41,7 @@ class StandIns:
         ]
 
 
-async def without_needless(install: Install, objects: list[Obj], namespace: str) -> list[Obj]:
+async def substituted(install: Install, objects: list[Obj], namespace: str) -> list[Obj]:
     """A component's objects, fitted to what really runs. Those that need no change stay."""
     is_skipping = install.component.unserved == "skip"
     if not (is_skipping or StandIns.planned(install.environment).targets):
