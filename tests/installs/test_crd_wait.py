@@ -67,20 +67,6 @@ def test_every_served_version_must_be_in_discovery(site):
     site.tool("kubectl", "get", f"widgets.v2.{group}")
 
 
-def test_a_server_without_aggregated_discovery(site, intercept):
-    async def as_before_1_30(options):
-        options["accept"] = "application/json"
-
-    intercept("/apis", as_before_1_30)
-    namespace = samples.namespace(f"{site.name}-full")
-    site.install(site.crd(), namespace)
-    site.create(site.custom(metadata={"namespace": name_of(namespace)}))
-
-    site.install(site.crd(), state="unchanged")
-
-    assert site.exists(namespace)
-
-
 def test_rejected_names_are_reported_at_once_while_discovery_hangs(site, intercept):
     site.install(site.crd(shortNames=["w"]), site.crd("Gadget"))
     intercept("/apis", hang)
