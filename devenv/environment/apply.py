@@ -152,10 +152,9 @@ class Applier:
                 install.ledger.confirm(entry, claim, None, content)
                 install.ledger.complete(claim)
                 continue
-            if any(
-                c.fields and c.digest not in ("", content) for c in install.rivals(entry)
-            ) and not _is_bare(obj):
-                install.note(f"{entry} is also in another component, with other content")
+            rivals = install.rivals(entry) if claim.is_written and claim.fields else []
+            if any(rival.fields and rival.digest not in ("", content) for rival in rivals):
+                install.note(f"{entry} is also in another component, so each `up` writes it twice")
             if is_same and not self._is_forced and entry.is_intact(claim, found):
                 continue
             asks_for_nothing = _is_bare(obj) and (

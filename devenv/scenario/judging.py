@@ -11,6 +11,7 @@ from devenv.errors import BadInput, DevenvError, Failure
 from devenv.kube.matching import matches
 from devenv.kube.resources import CRDS
 from devenv.scenario import story
+from devenv.scenario.expecting import Expectation
 from devenv.scenario.results import Result, StepResult
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import GLANCE_SECONDS, WITHIN_SECONDS, Outcome, Session
@@ -45,6 +46,7 @@ class Judge:
         self._script = result.scenario.script(session.environment.plan.variables)
         self._lists = {"reproduced": self._script.reproduced, "fixed": self._script.fixed}
         self._told = (0, 0)
+        self._closing: list[Expectation] = []  # of the steps since the last one that acted
 
     async def verdict(self) -> Verdict:
         """Raises if the environment breaks, or if a step cannot be judged."""
@@ -76,9 +78,10 @@ class Judge:
             self._on_step(step.title)
             left = max(0, acted + LAST_GLANCE_SECONDS - anyio.current_time())
             grace = left if index >= ending else GLANCE_SECONDS
-            played, _ = await self._attempt("steps", index, grace=grace)
+            played, outcome = await self._attempt("steps", index, grace=grace)
+            self._closing += filter(None, [outcome.expectation])
             if not isinstance(step, steps.Expect):
-                acted = anyio.current_time()
+                acted, self._closing = anyio.current_time(), []
             await self._recorder.catch_up()  # so that what it did is told with it
             played.story = self._news()
             self._result.steps.append(played)
@@ -196,7 +199,11 @@ class Judge:
                 return True
             is_settled = not has_operator and not (seen and seen.is_absence)
             proofs.append(is_settled or bool(seen and await seen.saw_reaction()))
-        return all(proofs) if side == "fixed" else any(proofs)
+        if side == "fixed":
+            return all(proofs)
+        for seen in self._closing:
+            proofs.append(seen.step.observed or await seen.saw_reaction())
+        return any(proofs)
 
     def _stops_at_command(self, side: Side, look: _Look) -> bool:
         return not look.holds and isinstance(self._lists[side][len(look.played) - 1], steps.Run)

@@ -72,6 +72,7 @@ def test_rejected_names_are_reported_at_once_while_discovery_hangs(site, interce
     intercept("/apis", hang)
 
     for rival in (site.crd("Wombat", shortNames=["w"]), site.crd("Gadget", shortNames=["w"])):
+        site.forget()  # to prune the other rival would take discovery
         began = time.monotonic()
         result = site.install(site.crd(shortNames=["w"]), rival, state="failed")
         assert time.monotonic() - began < 20

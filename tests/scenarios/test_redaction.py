@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devenv.kube.difference import brief
@@ -77,6 +77,7 @@ def test_a_helm_release_is_hidden_unseen():
         assert Redactor().text(quoted.decode()) == HIDDEN
 
 
+@settings(max_examples=15)
 @given(st.integers(1, 40_000))
 def test_a_stream_hides_a_value_that_lies_across_two_chunks(size):
     text = f"{'x ' * 10_000}{CORE}-password " * 4

@@ -478,6 +478,7 @@ def judge(environment, project):
         ),
         # What was seen to happen is proof, and does not wait for the other list.
         ([later("create cm e")], [NEVER], [there("e")], "fixed"),
+        ([later("create cm g"), there("g")], [{"expect": NODE}], [NEVER], "reproduced"),
     ],
 )
 async def test_the_verdict_is_the_list_that_holds_once_the_other_has_had_its_time(

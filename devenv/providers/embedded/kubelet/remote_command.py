@@ -18,6 +18,7 @@ WEBSOCKET_PROTOCOLS = (
     *("channel.k8s.io", "base64.channel.k8s.io"),
 )
 CHANNELS = {"stdout": 1, "stderr": 2, "error": 3}
+QUIET_SECONDS = 1  # after which input that stays open, as a terminal's does, is not waited for
 PATIENCE_SECONDS = 30  # for the client to open its streams, and to hang up
 
 
@@ -87,9 +88,11 @@ async def _by_spdy(request: web.Request, texts: dict[str, str], inputs: int) -> 
     )
     connection = spdy.Connection(reader, transport)
     with anyio.move_on_after(PATIENCE_SECONDS), suppress(EOFError, OSError):
-        for stream, headers in [await connection.accept() for _ in range(len(texts) + inputs)][
-            ::-1
-        ]:
+        streams = [await connection.accept() for _ in range(len(texts) + inputs)]
+        # Input that is still on its way would reset the connection, and cut the output short.
+        for stream in (each for each, headers in streams if headers["streamtype"] == "stdin"):
+            await connection.drain(stream, QUIET_SECONDS)
+        for stream, headers in reversed(streams):
             connection.finish(stream, texts.get(headers["streamtype"], "").encode())
         await connection.accept()  # which reads on, until the client hangs up
     transport.abort()

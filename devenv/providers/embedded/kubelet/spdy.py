@@ -35,21 +35,38 @@ class Connection:
     def __init__(self, reader: asyncio.StreamReader, transport: asyncio.WriteTransport) -> None:
         self._reader = reader
         self._transport = transport
+        self._ended: set[int] = set()
         self._inflater = zlib.decompressobj(zdict=DICTIONARY)
         self._deflater = zlib.compressobj(zdict=DICTIONARY)
 
     async def accept(self) -> tuple[int, dict[str, str]]:
         """The next stream's id and headers. Data is discarded. Raises EOFError at the end."""
-        while True:
-            start, kind, flags_and_size = struct.unpack("!HHI", await self._reader.readexactly(8))
-            body = await self._reader.readexactly(flags_and_size & 0xFFFFFF)
-            if (start, kind) == (CONTROL, PING):
-                self._send_control(PING, body)
-            elif (start, kind) == (CONTROL, SYN_STREAM):
-                no_headers = self._deflater.compress(bytes(4))
-                no_headers += self._deflater.flush(zlib.Z_SYNC_FLUSH)
-                self._send_control(SYN_REPLY, body[:4] + no_headers)
-                return int.from_bytes(body[:4]), _headers(self._inflater.decompress(body[10:]))
+        while not (stream := await self._read_frame()):
+            pass
+        return stream
+
+    async def drain(self, stream: int, quiet_seconds: float) -> None:
+        """Read a stream to its end, or until the client has no more to say for now."""
+        while stream not in self._ended:
+            try:
+                await self._read_frame(quiet_seconds)
+            except TimeoutError:
+                return
+
+    async def _read_frame(self, seconds: float | None = None) -> tuple[int, dict[str, str]] | None:
+        header = await asyncio.wait_for(self._reader.readexactly(8), seconds)
+        start, kind, flags_and_size = struct.unpack("!HHI", header)
+        body = await self._reader.readexactly(flags_and_size & 0xFFFFFF)
+        if (start, kind) == (CONTROL, PING):
+            self._send_control(PING, body)
+        elif (start, kind) == (CONTROL, SYN_STREAM):
+            no_headers = self._deflater.compress(bytes(4))
+            no_headers += self._deflater.flush(zlib.Z_SYNC_FLUSH)
+            self._send_control(SYN_REPLY, body[:4] + no_headers)
+            return int.from_bytes(body[:4]), _headers(self._inflater.decompress(body[10:]))
+        elif start != CONTROL and flags_and_size >> 24 & FIN:
+            self._ended.add(int.from_bytes(header[:4]))
+        return None
 
     def finish(self, stream: int, data: bytes) -> None:
         """Send all that a stream has to say."""
