@@ -15,7 +15,7 @@ from devenv.environment import built_images, inventory, sources
 from devenv.environment.apply import Applier
 from devenv.environment.components import image, manifests, process
 from devenv.environment.components.helm import installer as helm
-from devenv.environment.live import Install, Installed, LiveEnvironment
+from devenv.environment.live import AT_WORK, Install, Installed, LiveEnvironment
 from devenv.environment.prune import Action, Outcome, Wanted, listed, prune
 from devenv.environment.ready import diagnosis, rollout
 from devenv.environment.ready.workloads import Rollouts
@@ -47,7 +47,7 @@ async def install_all(
     finished = {component.name: anyio.Event() for component in components}
 
     async def install_in_turn(component: Component) -> ComponentResult:
-        name = component.name
+        AT_WORK.set(name := component.name)
         needs = [needed for needed in plan.prerequisites[name] if needed not in skipping]
         for needed in needs:
             await finished[needed].wait()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +21,7 @@ from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj
 from devenv.kube.resources import JOBS
-from devenv.providers.base import Provider
+from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Component
 from devenv.spec.ordering import ancestors
@@ -28,6 +29,8 @@ from devenv.spec.ordering import ancestors
 # Pulling images takes minutes. Simulated pods start at once or never.
 TIMEOUT_SECONDS = 300
 SIMULATED_TIMEOUT_SECONDS = 60
+# Whom the API server's warnings concern. Components share one client.
+AT_WORK = ContextVar("at_work", default=CLUSTER)
 
 
 @dataclass

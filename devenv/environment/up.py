@@ -11,7 +11,7 @@ from anyio.abc import TaskStatus
 
 from devenv.concurrency import task_group
 from devenv.environment import down, locating, secrets, tools
-from devenv.environment.live import LiveEnvironment
+from devenv.environment.live import AT_WORK, LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State, locked
 from devenv.errors import BadInput, Breakage, DevenvError
@@ -158,7 +158,9 @@ async def _start_cluster(environment: LiveEnvironment, connection: AsyncExitStac
         await tasks.start(start)
         from devenv.environment.stand_in import takeover  # see `_converge`
 
-        client = connect(environment.workspace.kubeconfig, lambda text: emit(Notice(CLUSTER, text)))
+        client = connect(
+            environment.workspace.kubeconfig, lambda text: emit(Notice(AT_WORK.get(), text))
+        )
         environment.client = await connection.enter_async_context(client)
         await environment.tools_found.wait()
         await takeover.prepare(environment)
