@@ -3,6 +3,7 @@
 import pytest
 
 from tests.kind.support import BASE_IMAGE, docker
+from tests.project import ROOT
 
 pytestmark = pytest.mark.kind
 
@@ -15,7 +16,11 @@ def test_the_verdicts_are_those_of_the_embedded_provider(project):
     results = project.json("run", "--provider=kind", f"--set=baseImage={BASE_IMAGE}", code=None)[
         "results"
     ]
-    assert [each for each in results if not each["ok"] or each["verdict"] == "skipped"] == []
+    assert [each for each in results if not each["ok"]] == []
+    # A fault is for a process, and here the controller is a pod.
+    files = ROOT.glob("scenarios/*/scenario.yaml")
+    faulting = {file.parent.name for file in files if " fault:" in file.read_text()}
+    assert {each["scenario"] for each in results if each["verdict"] == "skipped"} == faulting
     verdicts = [each["verdict"] for each in results if each["scenario"] == "taint-effect-orphan"]
     assert verdicts == ["reproduced", "fixed"]
     replaced = [each for each in results if "replaced" in "".join(each["notes"])]
