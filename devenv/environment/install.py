@@ -11,7 +11,7 @@ from typing import Any
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment import built_images, inventory, sources
+from devenv.environment import built_images, inventory, proxying, sources
 from devenv.environment.apply import Applier
 from devenv.environment.components import image, manifests, process
 from devenv.environment.components.helm import installer as helm
@@ -65,6 +65,8 @@ async def install_all(
     environment.pruned.clear()
     results.clear()
     results |= {name: ComponentResult(name) for name in finished}
+    if any(component.process for component in components):
+        proxying.start(environment.workspace)  # it boots while what they need is installed
     await _prune(environment)  # while a departing controller can still honour its finalizers
     await _stop_departed(environment)
     ordered = await each(install_in_turn, components, limit=len(components))

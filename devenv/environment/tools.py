@@ -7,6 +7,7 @@ from devenv.environment.live import LiveEnvironment
 from devenv.errors import DevenvError
 from devenv.events import Notice
 from devenv.host import pins, toolchain
+from devenv.host.folders import write_private
 from devenv.providers.base import CLUSTER
 
 
@@ -36,3 +37,4 @@ async def _fit_kubectl(environment: LiveEnvironment) -> None:
 async def _place(environment: LiveEnvironment, tool: str, version: str) -> None:
     binary = await toolchain.find(tool, version, environment.emit)
     await anyio.to_thread.run_sync(toolchain.place, binary, environment.workspace.bin)
+    write_private(environment.workspace.origin_of(tool), str(binary.resolve()))

@@ -71,6 +71,10 @@ class Workspace:
         """The user's own is by host and port, which a later cluster may reuse."""
         return self.folder / "kubectl-cache"
 
+    def origin_of(self, tool: str) -> Path:
+        """Holds the path of the binary that is in `bin`, which a hard link does not show."""
+        return self.folder / f"{tool}.origin"
+
     def server(self, name: str) -> Daemon:
         return Daemon(self.servers / name)
 

@@ -48,7 +48,8 @@ class Helm:
 
     async def major_version(self) -> int:
         """The cache's folders are named by version. Only a binary from elsewhere must be asked."""
-        package = self.binary.resolve().parent.parent.name
+        origin = self.workspace.origin_of("helm")
+        package = Path(origin.read_text() if origin.exists() else "").parent.parent.name
         version = package.removeprefix("kubernetes-helm-")
         if version == package:
             version = await self.run("version", "--template={{.Version}}")

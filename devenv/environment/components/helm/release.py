@@ -32,6 +32,7 @@ class Release:
     namespace: str
     name: str
     history: list[Obj] = field(default_factory=list)  # the metadata of its Secrets, oldest first
+    _records: dict[str, Obj] = field(default_factory=dict)
     _parsed: dict[str, list[Obj]] = field(default_factory=dict)
 
     def __str__(self) -> str:
@@ -176,6 +177,13 @@ class Release:
         return [each for each in found if each["metadata"].get("generateName") == prefix]
 
     async def _read(self, revision: Obj) -> Obj:
+        """As it was at the last `refresh`."""
+        version = revision["metadata"]["resourceVersion"]
+        if version not in self._records:
+            self._records[version] = await self._fetch(revision)
+        return self._records[version]
+
+    async def _fetch(self, revision: Obj) -> Obj:
         if (secret := await self.client.get(SECRETS, name_of(revision), self.namespace)) is None:
             return {}
         packed = base64.b64decode(base64.b64decode(secret["data"]["release"]))
@@ -183,7 +191,7 @@ class Release:
         return stored
 
     async def _set_manifest(self, revision: Obj, manifest: str) -> None:
-        if stored := await self._read(revision):
+        if stored := await self._fetch(revision):
             packed = base64.b64encode(gzip.compress(to_json(stored | {"manifest": manifest})))
             patch = {"stringData": {"release": packed.decode()}}
             await self.client.patch(SECRETS, name_of(revision), patch, self.namespace)
