@@ -14,8 +14,9 @@ from devenv.host import folders
 from devenv.host.digests import digest
 from devenv.kube.client import Client
 from devenv.kube.resources import SERVICE_ACCOUNTS
+from devenv.providers.embedded.kubelet.volumes import STORAGE_CLASS
 
-REVISION = 2  # of what a template holds
+REVISION = 3  # of what a template holds
 
 
 def locations(binaries: Sequence[Path]) -> list[Path]:
@@ -30,8 +31,9 @@ def locations(binaries: Sequence[Path]) -> list[Path]:
     return [shared] if folders.is_writable(shared.parent) else [shared, spare]
 
 
-async def add_controller_accounts(client: Client) -> None:
-    """The controller manager would make them one by one, while a user's webhooks arrive."""
+async def add_first_objects(client: Client) -> None:
+    """Those that would otherwise be made while a user's objects arrive."""
+    await client.create(STORAGE_CLASS)  # a claim that came before it would get no class
     bindings = await client.resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding")
     for binding in await client.items(bindings):
         if binding["metadata"]["name"].startswith("system:controller:"):
