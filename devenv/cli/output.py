@@ -2,11 +2,11 @@
 
 import json
 import os
-import re
 
 import click
 
 from devenv.errors import DevenvError
+from devenv.text import without_controls
 
 COLOURS = {
     **dict.fromkeys(("ok", "ready", "running", "downloaded", "passed", "fixed", "added"), "green"),
@@ -15,7 +15,6 @@ COLOURS = {
     "reproduced": "magenta",
     "warning": "yellow",
 }
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Styled(str):
@@ -23,8 +22,7 @@ class Styled(str):
 
 
 def plain(text: object) -> str:
-    """Text from files, logs or the cluster must not be able to drive the terminal."""
-    return text if isinstance(text, Styled) else _CONTROLS.sub("", str(text))
+    return text if isinstance(text, Styled) else without_controls(str(text))
 
 
 def styled(

@@ -8,6 +8,7 @@ from devenv.host import folders
 from devenv.scenario.reports import text
 from devenv.scenario.results import Result
 from devenv.spec.documents import shown
+from devenv.text import without_controls
 
 
 def report(result: Result) -> str:
@@ -52,7 +53,7 @@ def _link(source: str) -> str:
 
 
 def _fenced(content: str) -> str:
-    content = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", content)  # for `cat`
+    content = without_controls(content)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", content)), default=0))
     return f"{fence}text\n{content}\n{fence}"
 
