@@ -17,7 +17,7 @@ from pathlib import Path
 import click
 import yaml
 
-from tests.installs.samples import crd
+from tests.environment.samples import crd
 from tests.project import Project
 
 FIELD_COUNTS = [2400] * 6 + [300] * 12 + [80] * 20

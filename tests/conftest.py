@@ -4,7 +4,9 @@ from contextlib import contextmanager
 import pytest
 from hypothesis import settings
 
-from tests.project import Project
+from tests.project import ROOT, Project
+
+SLOW = [ROOT / "tests" / name for name in ("api", "cli", "distribution", "providers")]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -16,8 +18,8 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_collection_modifyitems(items):
-    """The slow modules lie at the top. Were they last, the other workers would idle meanwhile."""
-    items.sort(key=lambda item: len(item.path.parts))
+    """Were the slow modules last, the other workers would idle meanwhile."""
+    items.sort(key=lambda item: not any(map(item.path.is_relative_to, SLOW)))
 
 
 @pytest.fixture(scope="session")
