@@ -1,0 +1,1 @@
+"""Making scenarios: by recording, by shrinking, and by exploring."""
