@@ -55,6 +55,27 @@ versions = together(
     click.option("--helm-version", metavar="VERSION", help="3 or 4, or an exact version."),
 )
 
+
+def _seconds(context: click.Context, parameter: click.Parameter, text: str) -> float:
+    from devenv.spec.fields import seconds
+
+    try:
+        if duration := seconds(text):
+            return duration
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    raise click.BadParameter("it must be above zero")
+
+
+budget = click.option(
+    "--budget",
+    metavar="TIME",
+    default="10m",
+    show_default=True,
+    callback=_seconds,
+    help="Stop after this long, with what has been found.",
+)
+
 # Which environment a command is about.
 selection = together(file, name, verbose)
 # What changes in its file. Pass these on to `overrides`.

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import anyio
 import click
 
+from devenv.cli import output
 from devenv.cli.progress import PlainLines
 from devenv.events import Emit
 
@@ -29,6 +30,16 @@ def run(work: Callable[[Emit], Awaitable[T]]) -> T:
 
     with _showing_progress() as emit:
         return anyio.run(interruptibly, emit)
+
+
+def run_until_interrupted(work: Callable[[Emit], Awaitable[object]]) -> bool:
+    """For work whose results so far are worth telling. True if a signal ended it."""
+    try:
+        run(work)
+    except click.Abort:
+        output.progress("Interrupted.")
+        return True
+    return False
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """From a scenario's steps to its verdict."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +16,7 @@ from devenv.scenario.expecting import Expectation
 from devenv.scenario.results import Result, StepResult
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import GLANCE_SECONDS, WITHIN_SECONDS, Outcome, Session
+from devenv.scenario.shell import COMMAND_SECONDS
 from devenv.spec import steps
 from devenv.spec.scenario import Verdict
 from devenv.spec.steps import Step
@@ -23,6 +25,20 @@ Side = Literal["reproduced", "fixed"]
 SIDES: tuple[Side, Side] = ("reproduced", "fixed")
 LAST_GLANCE_SECONDS = 5  # for which an absence that ends a scenario has to last
 COMMAND_PAUSE_SECONDS = 1
+LEAST_PATIENCE_SECONDS = 1
+PATIENCE_FACTOR = 3
+
+
+def patience_after(results: Iterable[Result]) -> float:
+    """Ample for a scenario like these: a search cannot afford a time-out in each trial."""
+    longest = 0.0
+    for result in results:
+        for section in ("steps", *SIDES):
+            played = (step for step in result.steps if step.section == section)
+            for step, written in zip(played, getattr(result.scenario.preview_script, section)):  # noqa: B905
+                if step.outcome != "failed":
+                    longest = max(longest, step.seconds - (getattr(written, "hold", None) or 0))
+    return LEAST_PATIENCE_SECONDS + PATIENCE_FACTOR * longest
 
 
 @dataclass
@@ -45,6 +61,7 @@ class Judge:
         self._on_step = on_step
         self._script = result.scenario.script(session.environment.plan.variables)
         self._lists = {"reproduced": self._script.reproduced, "fixed": self._script.fixed}
+        self._patience = result.patience or math.inf
         self._told = (0, 0)
         self._closing: list[Expectation] = []  # of the steps since the last one that acted
 
@@ -76,7 +93,7 @@ class Judge:
             ending -= 1
         for index, step in enumerate(written):
             self._on_step(step.title)
-            left = max(0, acted + LAST_GLANCE_SECONDS - anyio.current_time())
+            left = max(0, acted + min(LAST_GLANCE_SECONDS, self._patience) - anyio.current_time())
             grace = left if index >= ending else GLANCE_SECONDS
             played, outcome = await self._attempt("steps", index, grace=grace)
             self._closing += filter(None, [outcome.expectation])
@@ -124,7 +141,7 @@ class Judge:
         looks: dict[Side, _Look] = {}
         order: list[Side] = []  # in which they came to hold
         unproved: dict[Side, float] = {}  # and since when
-        deadline = anyio.current_time() + WITHIN_SECONDS
+        deadline = anyio.current_time() + min(WITHIN_SECONDS, self._patience)
         judged = {side: anyio.Event() for side in SIDES}
 
         async def race(side: Side) -> None:
@@ -228,13 +245,17 @@ class Judge:
                     raise BadInput(f"{step.title}: {error.message}", error.cure) from None
 
     async def _attempt(
-        self, section: Literal["steps"] | Side, index: int, **pace: float
+        self,
+        section: Literal["steps"] | Side,
+        index: int,
+        grace: float,
+        within: float = WITHIN_SECONDS,
     ) -> tuple[StepResult, Outcome]:
         step = self._result.scenario.step(section, index, self._session.environment.plan.variables)
         played = StepResult(step.title, section, "ok", self._recorder.seconds, 0)
-        outcome = Outcome()
+        outcome, within = Outcome(), min(within, self._patience)
         try:
-            await self._session.perform(step, outcome, **pace)
+            await self._session.perform(self._hurried(step), outcome, within=within, grace=grace)
         except Failure as failure:
             played.outcome, played.detail = "failed", str(failure)
         else:
@@ -242,6 +263,13 @@ class Judge:
             played.detail = await self._detail(outcome)
         played.seconds, played.outputs = self._recorder.seconds - played.began, outcome.outputs
         return played, outcome
+
+    def _hurried(self, step: Step) -> Step:
+        """An `expect` with no time of its own is given one by whoever looks at it."""
+        usual = COMMAND_SECONDS if isinstance(step, steps.Run) else WITHIN_SECONDS
+        given = getattr(step, "within", 0) or (0 if isinstance(step, steps.Expect) else usual)
+        is_cut = hasattr(step, "within") and given > self._patience
+        return step.but(within=self._patience) if is_cut else step
 
     async def _detail(self, outcome: Outcome) -> str:
         if outcome.installed:

@@ -38,6 +38,7 @@ class TimelineEntry(NamedTuple):
 class Result:
     scenario: Scenario
     repetition: int = 1
+    patience: float | None = None  # the seconds to which every wait is cut short
     verdict: Verdict = "error"
     reason: str = ""  # of a verdict that the steps do not explain
     error_code: int = 1  # the exit code of an `error`
