@@ -11,6 +11,7 @@ from devenv.concurrency import each
 from devenv.environment import inventory
 from devenv.environment.ledger import HELM, Claim, Entry, key_of, release_of
 from devenv.environment.live import Install
+from devenv.environment.prune import discard_edited_job
 from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
 from devenv.errors import Failure, Timeout
@@ -194,15 +195,16 @@ class Applier:
                 ),
             )
         except ApiError as error:
-            is_immutable = error.status == 422 and re.search("is immutable|Forbidden: ", str(error))
-            is_edited_job = entry.kind == "Job" and "field is immutable" in error.message
             if error.reason == "AlreadyExists":  # someone has made it since we looked
                 self.changed = True
                 await self._apply_served([obj])
                 return
-            if is_edited_job and live and install.ledger.made(live):
-                await self._replace(entry, claim, obj, live)
+            if live and await discard_edited_job(install.client, install.ledger, live, error):
+                install.note(f"replaced {entry}, which has changed")
+                await self._outlast(entry, live)
+                await self._write(entry, claim, obj, None)
                 return
+            is_immutable = error.status == 422 and re.search("is immutable|Forbidden: ", str(error))
             cure = "Delete the object, and `devenv up` will create it anew."
             raise Failure(
                 f"{entry}: {error.message}", cure if live and is_immutable else ""
@@ -210,15 +212,6 @@ class Applier:
         install.ledger.confirm(entry, claim, stored, digest(obj))
         self.written.append(obj)
         self.changed |= _version(stored) != _version(live)
-
-    async def _replace(self, entry: Entry, claim: Claim, job: Obj, live: Obj) -> None:
-        """A Job cannot be edited, and one that was edited in the files is meant to run again."""
-        install = self._install
-        resource = await install.client.resource_of(job)
-        await install.client.delete(resource, entry.name, entry.namespace, uid=entry.uid)
-        install.note(f"replaced {entry}, which has changed")
-        await self._outlast(entry, live)
-        await self._write(entry, claim, job, None)
 
     async def _outlast(self, entry: Entry, live: Obj) -> bool:
         """Wait for an object that is being deleted to go, since applying would not save it."""

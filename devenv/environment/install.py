@@ -13,19 +13,18 @@ import anyio
 from devenv.concurrency import each
 from devenv.environment import built_images, inventory, proxying, sources
 from devenv.environment.apply import Applier
-from devenv.environment.components import image, manifests, process
-from devenv.environment.components.helm import installer as helm
+from devenv.environment.components import helm, image, manifests, process
 from devenv.environment.live import AT_WORK, Install, Installed, LiveEnvironment
-from devenv.environment.prune import Action, Outcome, Wanted, listed, prune
-from devenv.environment.ready import diagnosis, rollout
+from devenv.environment.prune import Action, Outcome, Wanted, listed, prune, unblock
+from devenv.environment.ready import rollout
 from devenv.environment.ready.workloads import Rollouts
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals, takeover
 from devenv.environment.state import Record
 from devenv.errors import DevenvError, Failure
 from devenv.events import Finished
-from devenv.kube.objects import Obj, Ref, condition, name_of, namespace_of
-from devenv.kube.resources import CRDS, JOBS, PODS
+from devenv.kube.objects import Obj, Ref, condition, name_of
+from devenv.kube.resources import CRDS, JOBS
 from devenv.providers.base import CLUSTER
 from devenv.spec.environment import Component
 
@@ -195,11 +194,8 @@ async def _help_along(install: Install, workload: Obj) -> None:
     refusal = condition(workload, "ReplicaFailure").get("message", "")
     if cure := refusals.cure(install.environment, refusal, install.component.name):
         raise Failure(f"{Ref.of(workload)} gets no pods: {refusal}", cure)
-    if workload["kind"] == "StatefulSet":
-        for pod in await diagnosis.blocking_pods(install.client, workload):
-            name, uid = name_of(pod), pod["metadata"]["uid"]
-            await install.client.delete(PODS, name, namespace_of(pod), uid=uid)
-            install.note(f"deleted the pod {name}, which kept its update from rolling out")
+    for pod in await unblock(install.client, workload):
+        install.note(f"deleted the pod {name_of(pod)}, which kept its update from rolling out")
 
 
 async def _check_again(environment: LiveEnvironment, component: Component) -> None:

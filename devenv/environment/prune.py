@@ -1,6 +1,8 @@
-"""Deleting, keeping or handing over whatever has lost a claim, at `up` and at `down` alike.
+"""Every deletion of what a component has put in the cluster, at `up` and at `down` alike.
 
-`decide` is pure. `prune` gathers its facts from the cluster, and carries its decisions out.
+What has lost a claim is deleted, kept or handed over. `decide` is pure; `prune` gathers its facts
+from the cluster, and carries its decisions out. Three things go although they are still wanted,
+to be made anew: see `discard_edited_job`, `unblock` and `forget_unfinished`.
 """
 
 import itertools
@@ -13,16 +15,27 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment import inventory
-from devenv.environment.components.helm.cli import lent
-from devenv.environment.components.helm.release import Release
+from devenv.environment.helm.cli import lent
+from devenv.environment.helm.release import Release
 from devenv.environment.ledger import HELM, Claim, Entry, Ledger, key_of, release_of
+from devenv.environment.ready.diagnosis import pods_of
 from devenv.errors import Failure
 from devenv.host.workspace import Workspace
 from devenv.kube.apply import withdraw
 from devenv.kube.client import Client
 from devenv.kube.dependents import Dependents
+from devenv.kube.errors import ApiError
 from devenv.kube.managed_fields import managers_of
-from devenv.kube.objects import Obj, annotations_of, dig
+from devenv.kube.objects import (
+    Obj,
+    annotations_of,
+    dig,
+    holds,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+)
 from devenv.kube.resources import CLAIMS, CRDS
 from devenv.kube.stages import INTERCEPTORS, STAGES, stage
 from devenv.kube.watch import wait_gone
@@ -218,6 +231,54 @@ async def prune(
     return outcomes
 
 
+async def discard_edited_job(client: Client, ledger: Ledger, live: Obj, refusal: ApiError) -> bool:
+    """A Job cannot be edited, and one that was edited in the files is meant to run again."""
+    if live["kind"] == "Job" and "field is immutable" in refusal.message and ledger.made(live):
+        await _delete(client, live)
+        return True
+    return False
+
+
+async def unblock(client: Client, workload: Obj) -> list[Obj]:
+    """A StatefulSet waits for ever for an old pod that is broken, even when the fix is here."""
+    strategy, status = dig(workload, "spec", "updateStrategy"), workload.get("status", {})
+    is_rolling = (
+        workload["kind"] == "StatefulSet"
+        and status.get("observedGeneration") == workload["metadata"]["generation"]
+        and strategy["type"] == "RollingUpdate"
+        and not dig(strategy, "rollingUpdate", "partition")
+    )
+    blocking = [
+        pod
+        for pod in (await pods_of(client, workload) if is_rolling else [])
+        if labels_of(pod).get("controller-revision-hash") != status.get("updateRevision")
+        and not (holds(pod, "Ready") or is_terminating(pod))
+    ]
+    for pod in blocking:
+        await _delete(client, pod)
+    return blocking
+
+
+async def forget_unfinished(release: Release) -> str | None:
+    """Delete the record of a revision that an interruption left, and say how it was left.
+
+    The next install adopts whatever that revision had made, so no object is deleted.
+    """
+    status = labels_of(release.last).get("status", "")
+    is_unfinished = status.startswith("pending-") or status == "uninstalling"
+    # After a failed first install Helm would upgrade, and skip the install hooks.
+    if is_unfinished or (status, release.revision) == ("failed", 1):
+        release.ledger.unsettle(str(release))
+        await _delete(release.client, release.history.pop())
+    return status if is_unfinished else None
+
+
+async def _delete(client: Client, live: Obj) -> None:
+    """This very object, and never one that has taken its name."""
+    place = await client.resource_of(live), name_of(live), namespace_of(live)
+    await client.delete(*place, uid=live["metadata"]["uid"])
+
+
 @dataclass
 class _Pruner:
     client: Client
@@ -313,11 +374,11 @@ class _Pruner:
                         error.cure = f"To skip its hooks: helm {' '.join(command)} --no-hooks"
                         raise
         elif release and decision.action == Action.DELETE:
-            await release.forget()
+            for revision in release.history:
+                await _delete(self.client, revision)
         elif facts and decision.action == Action.DELETE:
-            resource, uid = await self.client.resource_of(facts.live), facts.live["metadata"]["uid"]
-            await self.client.delete(resource, entry.name, entry.namespace, uid=uid)
-            if resource == CRDS:  # until it has gone, no other CRD can have its names
+            await _delete(self.client, facts.live)
+            if entry.kind == CRDS.kind:  # until it has gone, no other CRD can have its names
                 with anyio.move_on_after(CRD_DELETION_SECONDS):
                     await wait_gone(self.client, CRDS, entry.name)
         elif facts and decision.action == Action.HAND_OVER:

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 
 from devenv.environment import sources
-from devenv.environment.components.helm.preview import preview
+from devenv.environment.helm.preview import preview
 from devenv.errors import DevenvError
 from devenv.events import Emit
 from devenv.host import toolchain

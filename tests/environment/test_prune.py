@@ -1,10 +1,13 @@
 """The decision of what may go, on any ledger."""
 
+import re
+
 from hypothesis import given
 from hypothesis import strategies as st
 
 from devenv.environment.ledger import HELM, RELEASE, Claim, Entry
 from devenv.environment.prune import KEEP, Action, Facts, Wanted, decide
+from tests.project import ROOT
 
 HOLDERS = ["one", "two", "ns/old", "ns/new"]
 KINDS = ["ConfigMap", "Service", "Namespace", "CustomResourceDefinition", "Widget"]
@@ -103,3 +106,22 @@ def test_what_nobody_wants_goes_once_all_is_known(situation):
         if found and found.is_ours and wanted.is_complete and not is_needed:
             is_plain = not (found.data or found.dependents or found.live["metadata"]["annotations"])
             assert decision.action == Action.DELETE or (not is_plain and decision.why)
+
+
+def test_nothing_else_deletes_but_a_stand_in_its_own_two_kinds():
+    """Orders to the proxy are no requests to the cluster."""
+    package = ROOT / "devenv/environment"
+    request = r'(?<!order\()(?<!order\(workspace, )"DELETE"'
+    sign = re.compile(rf'\.delete\b\(?\s*[\w.]*|"uninstall"|{request}')
+    found = {
+        (str(file.relative_to(package)), deletion)
+        for file in package.rglob("*.py")
+        for deletion in sign.findall(file.read_text())
+    }
+    assert found == {
+        ("prune.py", ".delete("),
+        ("prune.py", '"uninstall"'),
+        ("stand_in/account.py", ".delete(SECRETS"),
+        ("stand_in/agent.py", ".delete(endpoints.SLICES"),
+        ("stand_in/takeover.py", ".delete(endpoints.SLICES"),
+    }

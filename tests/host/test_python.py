@@ -14,7 +14,7 @@ SYSTEM = "/usr/bin/python3"
 IS_EARLY = "import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 11, 4))"
 UNPACK = """
 from pathlib import Path
-from devenv.environment.components.helm.chart import unpack
+from devenv.environment.helm.chart import unpack
 unpack(Path("web.tgz"), Path("unpacked"))
 """
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from devenv.environment.ready import rollout
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import (
@@ -66,12 +65,6 @@ async def hopeless(client: Client, pod: Obj, earlier_restarts: int) -> str | Non
             lines = await last_lines(client, pod, container["name"])
             return f"{subject} keeps crashing (CrashLoopBackOff): {how}. Its last lines:\n{lines}"
     return None
-
-
-async def blocking_pods(client: Client, stateful_set: Obj) -> list[Obj]:
-    """Kubernetes waits for ever for an old pod that is broken, even when the fix is here."""
-    pods = await pods_of(client, stateful_set)
-    return [pod for pod in pods if rollout.is_blocked_by(stateful_set, pod)]
 
 
 async def last_lines(client: Client, pod: Obj, container: str) -> str:

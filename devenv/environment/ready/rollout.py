@@ -1,6 +1,6 @@
 """How far a workload has come, by the rules of `kubectl rollout status`."""
 
-from devenv.kube.objects import Obj, condition, dig, holds, is_terminating, labels_of
+from devenv.kube.objects import Obj, condition, dig, holds
 
 KINDS = {
     ("apps/v1", "Deployment"),
@@ -50,18 +50,6 @@ def shortfall(workload: Obj) -> str | None:
     if ready < wanted:
         return f"has {ready} of {wanted} pods available"
     return f"has {present - wanted} old pods left" if present > wanted else None
-
-
-def is_blocked_by(stateful_set: Obj, pod: Obj) -> bool:
-    """Whether the pod is of an earlier revision, not Ready, and due for a rolling update."""
-    strategy, status = dig(stateful_set, "spec", "updateStrategy"), stateful_set.get("status", {})
-    return (
-        status.get("observedGeneration") == stateful_set["metadata"]["generation"]
-        and strategy["type"] == "RollingUpdate"
-        and not dig(strategy, "rollingUpdate", "partition")
-        and labels_of(pod).get("controller-revision-hash") != status.get("updateRevision")
-        and not (holds(pod, "Ready") or is_terminating(pod))
-    )
 
 
 def failure(workload: Obj) -> str | None:

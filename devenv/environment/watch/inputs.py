@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from devenv.environment.components.helm import chart
+from devenv.environment.helm import chart
 from devenv.environment.processes.building import sources_of
 from devenv.environment.sources import KUSTOMIZATIONS, SUFFIXES
 from devenv.errors import DevenvError

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from devenv.environment.components.helm.cli import Helm
+from devenv.environment.helm.cli import Helm
 from devenv.errors import Failure
 from devenv.host import commands
 from devenv.host.digests import digest

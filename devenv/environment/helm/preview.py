@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from devenv.environment.components.helm import chart
-from devenv.environment.components.helm.cli import Helm, lent
+from devenv.environment.helm import chart
+from devenv.environment.helm.cli import Helm, lent
 from devenv.errors import Failure
 from devenv.events import Emit
 from devenv.host import toolchain

@@ -1,4 +1,4 @@
-"""Installing and upgrading a chart."""
+"""The `helm` component."""
 
 import re
 from pathlib import Path
@@ -7,11 +7,12 @@ from devenv.concurrency import each
 from devenv.environment import inventory, sources
 from devenv.environment.apply import MANAGED_BY, Applier, drifted, guard
 from devenv.environment.components import manifests
-from devenv.environment.components.helm import chart, render
-from devenv.environment.components.helm.cli import Helm, lent
-from devenv.environment.components.helm.release import OWNER, Release, documents, is_lasting
+from devenv.environment.helm import chart, render
+from devenv.environment.helm.cli import Helm, lent
+from devenv.environment.helm.release import OWNER, Release, documents, is_lasting
 from devenv.environment.ledger import HELM, HOOK, Claim, Entry, key_of, release_of
 from devenv.environment.live import Install, Installed
+from devenv.environment.prune import forget_unfinished
 from devenv.environment.rewrite import Rewriter, options_of
 from devenv.environment.stand_in.substitution import substituted
 from devenv.errors import Failure, Timeout
@@ -85,7 +86,7 @@ class _Installer:
         claim.digest = ""
         if release.history:
             await release.enter()
-        if status := await release.recover():
+        if status := await forget_unfinished(release):
             install.note(
                 f"recovered the release {release}, which an interruption had left {status}"
             )

@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from devenv.environment.components.helm.chart import files_of, unpack
-from devenv.environment.components.helm.cli import Helm
-from devenv.environment.components.helm.release import Release, split
+from devenv.environment.helm.chart import files_of, unpack
+from devenv.environment.helm.cli import Helm
+from devenv.environment.helm.release import Release, split
 from devenv.environment.sources import SUFFIXES, Text
 from devenv.host.digests import paths_below
 from devenv.host.folders import write_private

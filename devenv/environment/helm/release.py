@@ -127,24 +127,6 @@ class Release:
                         _, claim = self.ledger.claim(str(self), HELM, live, live, is_made=True)
                         claim.is_hook, claim.digest = True, run or ""
 
-    async def forget(self) -> None:
-        """Delete its records and nothing else."""
-        for revision in self.history:
-            await self._delete(revision)
-
-    async def recover(self) -> str | None:
-        """Forget a revision that an interruption left unfinished, and say how it was left.
-
-        The next install adopts whatever that revision had made, so no object is deleted.
-        """
-        status = labels_of(self.last).get("status", "")
-        is_unfinished = status.startswith("pending-") or status == "uninstalling"
-        # After a failed first install Helm would upgrade, and skip the install hooks.
-        if is_unfinished or (status, self.revision) == ("failed", 1):
-            self.ledger.unsettle(str(self))
-            await self._delete(self.history.pop())
-        return status if is_unfinished else None
-
     @asynccontextmanager
     async def sparing(self, is_spared: Callable[[str], bool]) -> AsyncIterator[None]:
         """Hide the objects with these keys from Helm, which deletes all that its record lists."""
@@ -195,10 +177,6 @@ class Release:
             packed = base64.b64encode(gzip.compress(to_json(stored | {"manifest": manifest})))
             patch = {"stringData": {"release": packed.decode()}}
             await self.client.patch(SECRETS, name_of(revision), patch, self.namespace)
-
-    async def _delete(self, revision: Obj) -> None:
-        uid = revision["metadata"]["uid"]
-        await self.client.delete(SECRETS, name_of(revision), self.namespace, uid=uid)
 
 
 def is_lasting(obj: Obj) -> bool:

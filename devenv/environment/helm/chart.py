@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
-from devenv.environment.components.helm.cli import Helm
-from devenv.environment.components.helm.repositories import fetch, with_repositories
+from devenv.environment.helm.cli import Helm
+from devenv.environment.helm.repositories import fetch, with_repositories
 from devenv.errors import BadInput
 from devenv.host.digests import digest, paths_below
 from devenv.host.folders import write_private

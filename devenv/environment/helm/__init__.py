@@ -1,0 +1,1 @@
+"""Charts, releases and the `helm` program."""
