@@ -69,7 +69,8 @@ def stable(value: Any) -> Any:
 def changed(before: Any, after: Any) -> Any:
     """A pattern of the stable difference, which `after` matches. Empty if there is none."""
     if isinstance(before, dict | None) and isinstance(after, dict | None):
-        before, after, pattern = before or {}, after or {}, {}
+        before, after = before or {}, after or {}
+        pattern: Obj = {}
         for key in filter(_is_stable_key, before | after):
             old, new = before.get(key), after.get(key)
             if new is None and not isinstance(old, dict | list):
