@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
-from devenv.environment import secrets
 from devenv.errors import BadInput, DevenvError, Failure
 from devenv.kube.objects import Obj, label_query
 from devenv.scenario import evidence
@@ -177,7 +176,6 @@ class AsyncEnvironment:
             session.health.forgive(step.target)
         outcome = await self._while_healthy(lambda: session.perform(step))
         if outcome.refusal:
-            secrets.recall(self._core.workspace, session.recorder.redactor)
             outcome.refusal = session.recorder.redactor.text(outcome.refusal)
         return outcome
 
@@ -195,7 +193,6 @@ class AsyncEnvironment:
                 raise
             await health.check()
         except DevenvError as error:
-            secrets.recall(self._core.workspace, recorder.redactor)
             # Its message says all there is to say.
             raise recorder.redactor.error(error).with_traceback(None) from None
         return result

@@ -20,6 +20,7 @@ from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj
+from devenv.kube.redaction import Remembered, values_of
 from devenv.kube.resources import JOBS
 from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
@@ -61,7 +62,9 @@ class LiveEnvironment:
         self.remember_secrets(source for source in written if isinstance(source, dict))
 
     def remember_secrets(self, objects: Iterable[Obj]) -> None:
-        secrets.remember(self.workspace, self.redactor, objects)
+        """Before the objects are sent anywhere, since a refusal may quote them."""
+        self.redactor.add(values := {value for obj in objects for value in values_of(obj)})
+        Remembered(self.workspace.folder).add(values)
 
     async def redact(self, errors: list[DevenvError]) -> None:
         """They may quote a Secret that anyone has made."""

@@ -1,10 +1,11 @@
-"""What an environment has to hide: the cluster's Secrets, and those that it has ever applied.
+"""What an environment has to hide: the cluster's Secrets, and those that it remembers.
 
-The latter are kept beside the kubeconfig, which is as private and gives access to them anyway.
-So they stay hidden when they have been replaced, or when the cluster no longer answers.
+It remembers each one that it has applied, and each that a process has sent or been given. They are
+kept beside the kubeconfig, which is as private and gives access to them anyway. So they stay
+hidden when they were refused or have been replaced, or when the cluster no longer answers.
 """
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import anyio
@@ -12,10 +13,8 @@ import anyio
 from devenv.concurrency import background
 from devenv.errors import DevenvError
 from devenv.host.workspace import Workspace
-from devenv.kube import hidden
 from devenv.kube.client import connect
-from devenv.kube.objects import Obj
-from devenv.kube.redaction import Redactor, values_of
+from devenv.kube.redaction import Redactor
 from devenv.kube.resources import SECRETS
 from devenv.kube.watch import Mirror
 
@@ -28,17 +27,7 @@ def remembered(workspace: Workspace) -> Redactor:
 
 
 def recall(workspace: Workspace, redactor: Redactor) -> None:
-    redactor.add(hidden.load(workspace.folder / hidden.FILE))
-
-
-def remember(workspace: Workspace, redactor: Redactor, objects: Iterable[Obj]) -> None:
-    """Before the objects are sent anywhere, since a refusal may quote them."""
-    remember_values(workspace, redactor, (value for obj in objects for value in values_of(obj)))
-
-
-def remember_values(workspace: Workspace, redactor: Redactor, values: Iterable[bytes]) -> None:
-    redactor.add(given := set(values))
-    hidden.add(workspace.folder / hidden.FILE, given)
+    redactor.follow(workspace.folder)
 
 
 async def learn(workspace: Workspace, redactor: Redactor) -> Redactor:

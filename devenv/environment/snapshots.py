@@ -12,6 +12,7 @@ from devenv.host.workspace import Workspace
 from devenv.kube import snapshot
 from devenv.kube.client import connect
 from devenv.kube.objects import Ref
+from devenv.kube.redaction import Remembered
 from devenv.kube.snapshot import ObjectChange, Snapshot
 
 VERSION = 1
@@ -50,7 +51,7 @@ async def _redacted(workspace: Workspace, *taken: Snapshot) -> list[Snapshot]:
         return snapshot.mark(found, key)
 
     redacted = [{r: snapshot.redacted(o, redactor, mark) for r, o in t.items()} for t in taken]
-    secrets.remember_values(workspace, redactor, hidden)
+    Remembered(workspace.folder).add(hidden)
     return redacted
 
 

@@ -6,12 +6,15 @@ through every way of escaping, quoting, folding and wrapping it.
 
 import base64
 import json
+import os
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import partial
 from itertools import accumulate
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
@@ -57,16 +60,65 @@ EMBEDDED = re.compile(
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 
 
+class Remembered:
+    """An environment's private file of the values that stay hidden: one a line, in base64.
+
+    Commands, the proxy and stand-ins' agents all append to it. Each reads only what is new.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / "secrets"
+        self._known: set[bytes] = set()
+        self._stamp = (0, 0)
+        self._offset, self._last_line = 0, b""  # which may have been half written
+
+    def news(self) -> set[bytes]:
+        """What has been added since the last call."""
+        try:
+            now = self._file.stat()
+            if self._stamp == (now.st_size, now.st_mtime_ns):
+                return set()
+            with self._file.open("rb") as opened:
+                opened.seek(self._offset)
+                if not (lines := opened.read()).startswith(self._last_line):  # it was replaced
+                    self._known, self._offset = set(), opened.seek(0)
+                    lines = opened.read()
+            self._stamp = now.st_size, now.st_mtime_ns
+        except FileNotFoundError:
+            self._known, self._offset, lines = set(), 0, b""
+        start = max(0, lines.rfind(b"\n"))
+        self._offset, self._last_line = self._offset + start, lines[start:]
+        values = set()
+        for line in lines.split():
+            with suppress(ValueError):
+                values.add(base64.b64decode(line))
+        self._known |= values
+        return values
+
+    def add(self, values: Iterable[bytes]) -> None:
+        if given := {value for value in values if value and not _is_release(value)}:
+            self.news()
+            if new := given - self._known:
+                with open(self._file, "ab", opener=partial(os.open, mode=0o600)) as opened:
+                    opened.write(b"".join(b"\n" + base64.b64encode(value) for value in new))
+
+
 class Redactor:
     """Its time grows with the text, and hardly with the number of Secrets."""
 
     def __init__(self, objects: Iterable[Obj] = ()) -> None:
         self._values: set[bytes] = set()
         self._unindexed: list[bytes] = []
+        self._followed: Remembered | None = None
         self._as_written = _Index(SHORTEST)
         self._as_letters = _Index(SHORTEST_LETTERS)
         for obj in objects:
             self.learn(obj)
+
+    def follow(self, folder: Path) -> None:
+        """Hide what the environment there remembers, now or later."""
+        self._followed = Remembered(folder)
+        self.add(self._followed.news())
 
     def learn(self, obj: Obj) -> None:
         """Hide its values from now on, if it is a Secret."""
@@ -110,6 +162,7 @@ class Redactor:
 
     def _spans(self, text: str) -> Iterator[Span]:
         yield from _credentials(text)
+        self.add(self._followed.news() if self._followed else ())
         while self._unindexed:
             self._index(self._unindexed.pop())
         if self._values:
@@ -153,7 +206,7 @@ def _texts(part: Any) -> Iterator[str]:
 
 def _forms(value: bytes) -> set[str]:
     """A quotation may hold just one line of a value, or just the password in it."""
-    if HELM_RELEASE.fullmatch(value[:200].decode(errors="replace")):
+    if _is_release(value):
         return set()
     lines: set[str] = set()
     with suppress(UnicodeDecodeError):
@@ -165,6 +218,10 @@ def _forms(value: bytes) -> set[str]:
         *(form for text in texts if _is_telling(text.encode()) for form in _escaped(text)),
         *(form for raw in encodable if _is_telling(raw) for form in _encoded(raw)),
     }
+
+
+def _is_release(value: bytes) -> bool:
+    return bool(HELM_RELEASE.fullmatch(value[:200].decode(errors="replace")))
 
 
 def _is_telling(value: bytes) -> bool:

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devenv.kube.difference import brief
-from devenv.kube.redaction import HIDDEN, Redactor
+from devenv.kube.redaction import HIDDEN, Redactor, Remembered
 
 CORE = "Zq9X"  # in no other text
 PASSWORDS = st.text("ab&<\"'\\é/+ %4n", max_size=200).map(lambda rest: f"{CORE}{rest}{CORE}")
@@ -88,3 +88,16 @@ def test_a_stream_hides_a_value_that_lies_across_two_chunks(size):
 def test_a_large_value_that_repeats_itself_is_hidden():
     panels = json.dumps([{"id": n} for n in range(5000)]).encode()
     assert knowing(panels.decode()).text(base64.b64encode(panels).decode()) == HIDDEN
+
+
+def test_a_value_is_remembered_again_after_the_file_was_put_back(tmp_path):
+    writer, file = Remembered(tmp_path), tmp_path / "secrets"
+    writer.add([b"first"])
+    earlier = file.read_bytes()
+    for values in ([b"second"], [b"second"], [b"third"]):
+        writer.add(values)
+    assert len(file.read_bytes().split()) == 3
+    file.write_bytes(earlier)
+    Remembered(tmp_path).add([b"another value, which makes the file longer than it was"])
+    writer.add([b"second"])
+    assert b"second" in Remembered(tmp_path).news()

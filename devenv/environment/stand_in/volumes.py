@@ -16,6 +16,7 @@ from devenv.host import locks
 from devenv.host.digests import digest
 from devenv.host.sandbox import Mount
 from devenv.kube.objects import Obj, dig
+from devenv.kube.redaction import Remembered, values_of
 from devenv.kube.resources import SECRETS, Resource
 
 SOURCES = {"Secret": SECRETS, "ConfigMap": Resource("v1", "ConfigMap", "configmaps", True)}
@@ -30,11 +31,14 @@ class Volumes:
     pod: Pod
     folder: Path  # the process's
     certificates: Path  # devenv's, for a Secret that was meant to hold some
+    secrets: Remembered  # the process may print what it is given
 
     @classmethod
     def of(cls, record: Record) -> "Volumes":
         served = certificates.place_of(record.workspace, *certificates.serving(record.namespace))
-        return cls(Pod(record.pod), record.daemon.folder, served)
+        return cls(
+            Pod(record.pod), record.daemon.folder, served, Remembered(record.workspace.folder)
+        )
 
     @property
     def mounted(self) -> list[Obj]:
@@ -87,6 +91,7 @@ class Volumes:
         return mounts
 
     async def write(self, sources: Sources) -> None:
+        self.secrets.add(value for source in sources.values() for value in values_of(source))
         for volume in self.mounted:
             async with locks.hold(folder := self.path_of(volume["name"])):
                 if parts := _parts(volume):

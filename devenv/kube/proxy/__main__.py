@@ -27,12 +27,12 @@ from aiohttp.typedefs import Handler
 
 from devenv.host import ports
 from devenv.host.folders import write_private
-from devenv.kube import hidden
 from devenv.kube.proxy import AUTHORITY_FILE, CONTROL_FILE, HOST, relaying, route_folder
 from devenv.kube.proxy.access import Access, server_context
 from devenv.kube.proxy.faults import Armed
 from devenv.kube.proxy.journal import Writer
 from devenv.kube.proxy.route import Route
+from devenv.kube.redaction import Remembered
 
 ROUTE_FILE = "route.json"
 
@@ -49,6 +49,7 @@ class Proxy:
         self._token = secrets.token_urlsafe()
         self._tls = server_context(folder)
         self._journal = Writer(folder)
+        self._secrets = Remembered(folder.parent)
         self._sender = relaying.Sender()
         self._listeners: dict[str, Listener] = {}
 
@@ -81,7 +82,7 @@ class Proxy:
         return await handler(request)
 
     async def _listen(self, name: str, access: Access, port: int = 0) -> None:
-        route = Route(name, access, self._sender, self._journal, self._folder.parent / hidden.FILE)
+        route = Route(name, access, self._sender, self._journal, self._secrets)
         server = web.Server(
             route.handle,
             handler_cancellation=True,  # a watch ends with its client

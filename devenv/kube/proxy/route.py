@@ -4,22 +4,21 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Iterable
 from functools import partial
-from pathlib import Path
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
 from devenv.errors import DevenvError
-from devenv.kube import hidden
 from devenv.kube.objects import Obj
 from devenv.kube.proxy import denials, faults, relaying, wire
 from devenv.kube.proxy.access import Access
 from devenv.kube.proxy.faults import Armed
 from devenv.kube.proxy.journal import Writer
 from devenv.kube.proxy.requests import WRITES, classify, is_set, resource_of, subject
+from devenv.kube.redaction import Remembered
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,12 @@ NO_STREAMED_LISTS = (
 
 class Route:
     def __init__(
-        self, name: str, access: Access, sender: relaying.Sender, journal: Writer, hidden_file: Path
+        self,
+        name: str,
+        access: Access,
+        sender: relaying.Sender,
+        journal: Writer,
+        secrets: Remembered,
     ) -> None:
         self.name = name
         self.access = access
@@ -44,7 +48,7 @@ class Route:
         self._watches: dict[asyncio.Timeout, Obj] = {}
         self._sender = sender
         self._journal = journal
-        self._hidden_file = hidden_file
+        self._secrets = secrets
         self._denials = denials.Keeper(access.folder)
 
     def arm(self, fault: Armed) -> None:
@@ -87,14 +91,15 @@ class Route:
     async def _serve(
         self, incoming: web.BaseRequest, request: Obj, body: relaying.Body
     ) -> web.StreamResponse:
+        self._hide(request, [body] if isinstance(body, bytes) else [])
         if fault := faults.strike(self.faults, faults.BEFORE_THE_SERVER, request):
-            if resource_of(request) == "secrets" and isinstance(body, bytes):
-                # The cluster will never show these, and the process may print them.
-                hidden.add(self._hidden_file, wire.secret_values(body))
             return self._refuse(request, fault, fault.code, **faults.refusal(fault, request))
         # One that is armed while this request is under way is meant for a later one.
         awaiting = self.faults.copy()
         headers = relaying.forwarded(incoming.headers)
+        is_looked_into = request["verb"] == "watch" or _is_secret(request)
+        if is_looked_into and "cbor" in headers.get("Accept", ""):
+            headers["Accept"] = wire.JSON  # `wire` cannot read CBOR
         for fault in faults.lasting(self.faults, request, ("stale",)):
             if is_set(incoming.query, "sendInitialEvents"):
                 return self._refuse(request, fault, 422, NO_STREAMED_LISTS)
@@ -102,8 +107,6 @@ class Route:
                 old := await self._read_old(incoming, request, headers.copy(), fault)
             ):
                 return old
-        if request["verb"] == "watch" and "cbor" in headers.get("Accept", ""):
-            headers["Accept"] = wire.JSON  # `wire` cannot tell where an event in CBOR ends
         sending = self._sender.send(self.access, incoming.method, incoming.rel_url, headers, body)
         async with await sending as reply:
             return await self._answer(incoming, request, reply, awaiting)
@@ -117,9 +120,11 @@ class Route:
     ) -> web.StreamResponse:
         is_read = reply.status >= 400 or (request["verb"] in WRITES and reply.status != 101)
         is_read &= request["subresource"] != "proxy" or reply.status == 403
+        is_read |= _is_secret(request) and request["verb"] != "watch"
         body = await reply.read() if is_read else b""
+        self._hide(request, [body])
         request["code"] = reply.status
-        if body and reply.status < 300:
+        if body and reply.status < 300 and request["verb"] in WRITES:
             name, version = wire.identity(body)
             request["name"] = request["name"] or name  # of a generateName
             request |= {"resourceVersion": version} if version else {}
@@ -168,6 +173,7 @@ class Route:
                 async for chunk in source:
                     buffer += chunk
                     frames = framing.take(buffer)
+                    self._hide(request, map(wire.event_in, frames))
                     if not (self.faults or is_listing):
                         await sink(b"".join(frames))
                         continue
@@ -209,16 +215,21 @@ class Route:
                 fault.obstacle = wire.message(await reply.read())
                 return None
             fault.fired += 1
-            if not is_get:
-                self._record(request, 200, fault)
-                return await relaying.stream(incoming, reply)
-            listed = json.loads(await reply.read())
-        if not listed["items"]:
+            self._hide(request, [body := await reply.read()])
+        if not is_get:
+            self._record(request, 200, fault)
+            return web.Response(headers=relaying.forwarded(reply.headers), body=body)
+        if not (listed := json.loads(body))["items"]:
             missing = f'{request["resource"]} "{request["name"]}" not found'
             return self._refuse(request, fault, 404, missing)
         self._record(request, 200, fault)
         kind = {"apiVersion": listed["apiVersion"], "kind": listed["kind"].removesuffix("List")}
         return web.json_response(kind | listed["items"][0])
+
+    def _hide(self, request: Obj, bodies: Iterable[bytes]) -> None:
+        """The process may print any Secret that passes, and the cluster may not hold it by then."""
+        if _is_secret(request):
+            self._secrets.add(value for body in bodies for value in wire.secret_values(body))
 
     def _refuse(
         self, request: Obj, fault: Armed, code: int, message: str, **more: object
@@ -234,6 +245,10 @@ class Route:
     async def _hang_up_once_killed(self, incoming: web.BaseRequest) -> web.Response:
         await self.killed.wait()
         return _hang_up(incoming)
+
+
+def _is_secret(request: Obj) -> bool:
+    return resource_of(request) == "secrets"
 
 
 def _expiry(framing: wire.Framing) -> bytes:

@@ -6,7 +6,10 @@ pkg/apis/meta/v1.
 
 import json
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import yaml
 
 from devenv.kube.objects import Obj, dig
 from devenv.kube.redaction import values_of
@@ -52,12 +55,45 @@ def message(body: bytes) -> str:
 
 
 def secret_values(body: bytes) -> list[bytes]:
-    """Of a Secret, or of a merge patch of one. In protobuf, 2 is data and 4 is stringData."""
-    if body.startswith(MAGIC):
-        secret = _field(body[4:], 2)
-        return [_field(entry, 2) for number in (2, 4) for entry in _fields(secret, number)]
-    written = _parse(body)
-    return [*values_of(written | {"kind": "Secret"})] if isinstance(written, dict) else []
+    """Of a Secret, a list of them, a patch of one, or a watch's event about one."""
+    if body.startswith(MAGIC):  # 2 is a list's items; a Secret's 2 is data, and 4 is stringData
+        kind, inner = _field(body[4:], 1, 2), _field(body[4:], 2)
+        secrets = {b"Secret": [inner], b"SecretList": [*_fields(inner, 2)]}.get(kind, [])
+        return [_field(entry, 2) for each in secrets for n in (2, 4) for entry in _fields(each, n)]
+    if (written := _parse(body)) is None:  # a server-side apply may be in YAML
+        with suppress(yaml.YAMLError, ValueError, RecursionError):
+            written = yaml.load(body, _Unaliased)
+    return [value for secret in _secrets(written) for value in values_of(secret)]
+
+
+class _Unaliased(yaml.BaseLoader):
+    """Each anchor's value is there once anyway, and aliases could multiply it without end."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            self.get_event()  # type: ignore[no-untyped-call]
+            return yaml.ScalarNode("", "")
+        return super().compose_node(parent, index)
+
+
+def _secrets(written: object) -> Iterator[Obj]:
+    if isinstance(written, list):  # a JSON patch, or items
+        for each in written:
+            yield from _secrets(each)
+    elif not isinstance(written, dict):
+        return
+    elif "op" in written:
+        part = str(written.get("path")).removeprefix("/").partition("/")[0]
+        value = written.get("value")
+        yield from _secrets({part: value} if part else value)
+    else:
+        yield from _secrets([written.get("items"), written.get("object"), written.get("rows")])
+        yield {"kind": "Secret"} | {key: written.get(key) for key in ("data", "stringData")}
+
+
+def event_in(frame: bytes) -> bytes:
+    """In any framing: the event in JSON, or its object in protobuf."""
+    return _field(frame[4:], 2, 1) if MAGIC in frame[:32] else frame[frame.find(b'{"') :]
 
 
 def _parse(body: bytes) -> object:
@@ -143,11 +179,9 @@ def is_bookmark(frame: bytes) -> bool:
 
 def revision_of(frame: bytes) -> int:
     """Of an event's object, or 0 if it does not tell."""
-    if MAGIC in frame[:32]:
-        _, version = identity(_field(frame[4:], 2, 1))
-    else:
-        event = _parse(frame[frame.find(b'{"') :])
-        version = _text(dig(event, "object", "metadata", "resourceVersion"))
+    event = event_in(frame)
+    in_json = dig(_parse(event), "object", "metadata", "resourceVersion")
+    version = identity(event)[1] if event.startswith(MAGIC) else _text(in_json)
     return int(version) if version.isascii() and version.isdigit() else 0
 
 

@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import json
 import os
 import ssl
@@ -7,7 +8,7 @@ import aiohttp
 import anyio
 import pytest
 
-from devenv.environment import activity, proxying
+from devenv.environment import activity, proxying, secrets
 from devenv.host import certificates
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
@@ -15,6 +16,7 @@ from devenv.kube import credentials
 from devenv.kube.client import connect
 from devenv.kube.errors import ApiError, Unreachable
 from devenv.kube.proxy import CONTROL_FILE, wire
+from devenv.kube.resources import SECRETS
 from devenv.kube.watch import Mirror
 from tests.kube.proxy.conftest import MAPS
 
@@ -201,3 +203,44 @@ async def test_an_upgraded_connection_carries_any_bytes_both_ways(site, tmp_path
             writer.close()
             await closed.wait()
     assert site.requests("verb", "subresource", "code") == [("create", "exec", 101)]
+
+
+@pytest.mark.parametrize("accept", [wire.JSON, wire.PROTOBUF])
+async def test_a_secret_that_a_process_sends_or_is_sent_stays_hidden(site, accept):
+    redactor, values = secrets.remembered(site.workspace), []
+
+    def value():
+        values.append(os.urandom(8).hex())
+        return values[-1]
+
+    def secret(name):
+        metadata = {"name": name, "namespace": site.name}
+        data = {"key": value()}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}
+
+    path = SECRETS.path(namespace=site.name)
+    await site.admin.create(secret("listed"))
+    await site.client.read("GET", path, accept=accept)
+    await site.admin.create(secret("got"))
+    await site.client.read("GET", f"{path}/got", accept=accept)
+    watch = {"watch": "true", "fieldSelector": "metadata.name=watched"}
+    async with site.client.transport.open("GET", path, params=watch, accept=accept) as events:
+        await site.admin.create(secret("watched"))
+        await events.content.readany()
+
+    # The server refuses each of these.
+    site.kubectl("create", "secret", "generic", "got", f"--from-literal=k={value()}", check=False)
+    encoded = base64.b64encode(value().encode()).decode()
+    for kind, patch in [
+        ("merge", {"stringData": {"key": value()}}),
+        ("json", [{"op": "add", "path": "/data/key", "value": encoded}]),
+        ("json", [{"op": "add", "path": "/stringData", "value": {"key": value()}}]),
+    ]:
+        with pytest.raises(ApiError):
+            await site.client.patch(SECRETS, "absent", patch, site.name, patch_type=kind)
+    assert [redactor.text(each) for each in values] == ["(hidden)"] * 7
+    assert redactor.text(site.name) == site.name
+
+
+def test_a_secret_may_be_applied_in_yaml():
+    assert wire.secret_values(b"stringData:\n  a: &a 0123\n  b: *a\n") == [b"0123", b""]
