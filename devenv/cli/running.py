@@ -44,7 +44,7 @@ def run_until_interrupted(work: Callable[[Emit], Awaitable[object]]) -> bool:
 
 @contextmanager
 def _cancelled_by_signals(scope: anyio.CancelScope) -> Iterator[None]:
-    """Code that keeps the loop from getting to it, such as a regular expression, is broken off."""
+    """Code that keeps the loop from getting to it, such as a long computation, is broken off."""
     loop = asyncio.get_running_loop()
 
     def cancel() -> None:

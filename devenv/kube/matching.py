@@ -3,11 +3,13 @@
 Maps match as subsets, and lists as unordered subsets. `[]` and null mean empty or absent.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from devenv.errors import BadInput
 from devenv.kube.difference import brief, field_path
+
+SEARCH_SECONDS = 2  # and as much again for each million characters
 
 
 class Mismatch(NamedTuple):
@@ -18,6 +20,21 @@ class Mismatch(NamedTuple):
     def __str__(self) -> str:
         found = "nothing" if self.found is None else brief(self.found, 300)
         return f"{self.path}: wanted {brief(self.wanted)}, found {found}"
+
+
+def search(expression: str, text: str, *, by_line: bool = False) -> int | None:
+    """Where a user's regular expression is first found. `re` could be stopped by no Ctrl-C."""
+    import regex  # few commands need it
+
+    seconds = SEARCH_SECONDS * (1 + len(text) / 1e6)
+    try:
+        found = regex.search(expression, text, regex.MULTILINE * by_line, timeout=seconds)
+    except TimeoutError:
+        raise BadInput(
+            f"the regular expression {expression!r} took more than {seconds:.0f} s on one text.",
+            "Simplify it: a repetition such as (a|aa)+ can take for ever.",
+        ) from None
+    return found.start() if found else None
 
 
 def is_operation(pattern: Any) -> bool:
@@ -56,7 +73,7 @@ def _operation_holds(operator: str, operand: Any, value: Any) -> bool:
         case "$set":  # devenv's own: see `scenario.matching`
             return value is not None
         case "$regex":
-            return isinstance(value, str) and re.search(operand, value) is not None
+            return isinstance(value, str) and search(operand, value) is not None
         case _:
             is_number = {type(value), type(operand)} <= {int, float}
             return is_number and bool(value >= operand if operator == "$gte" else value <= operand)

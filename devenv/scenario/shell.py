@@ -15,6 +15,7 @@ import anyio
 from devenv.environment.live import LiveEnvironment
 from devenv.errors import BadInput, DevenvError, Failure, Timeout
 from devenv.host import commands
+from devenv.kube.matching import search
 from devenv.kube.redaction import Redactor
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.recording import Recorder
@@ -62,11 +63,10 @@ class Output:
 
     def has(self, expression: str) -> bool:
         """There is no empty line after the last one, or `^$` would match any output."""
-        compiled = re.compile(expression, re.MULTILINE)
         return any(
-            match.start() < len(window) or not window.endswith("\n")
+            start < len(window) or not window.endswith("\n")
             for window in self.windows()
-            if (match := compiled.search(window))
+            if (start := search(expression, window, by_line=True)) is not None
         )
 
     def excerpt(self, redactor: Redactor) -> str:

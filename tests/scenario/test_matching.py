@@ -1,11 +1,14 @@
 import itertools
 import json
+import re
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
-from devenv.kube.matching import matches, mismatches
+from devenv.errors import BadInput
+from devenv.kube.matching import matches, mismatches, search
 
 scalars = st.booleans() | st.integers(0, 2) | st.sampled_from(["a", "b"])
 keys = st.sampled_from("xyz")
@@ -84,3 +87,28 @@ def test_examples(pattern, value, expected):
 def test_a_mismatch_names_each_field():
     found = mismatches({"spec": {"a": 1, "b": 2, "c": 3}}, {"spec": {"a": 1, "b": 5}})
     assert list(map(str, found)) == ["spec.b: wanted 2, found 5", "spec.c: wanted 3, found nothing"]
+
+
+def test_a_runaway_expression_is_refused_and_lets_other_threads_hear_ctrl_c(monkeypatch):
+    monkeypatch.setattr("devenv.kube.matching.SEARCH_SECONDS", 0.5)
+    turns = 0
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(matches, {"$regex": "^(a|aa)+$"}, "a" * 80 + "b")
+        while not wait([running], 0.001).done:
+            turns += 1
+    assert turns > 3
+    with pytest.raises(BadInput, match="took more than"):
+        running.result()
+
+
+@given(
+    st.lists(st.sampled_from([*"ab.*+?|()^$", "[^a]", r"\b", r"\s", "{2}"]), max_size=6),
+    st.text("ab \n", max_size=6),
+    st.booleans(),
+)
+def test_an_expression_means_what_it_does_in_python(parts, text, by_line):
+    try:
+        found = re.search("".join(parts), text, re.MULTILINE * by_line)
+    except re.error:
+        reject()
+    assert search("".join(parts), text, by_line=by_line) == (found and found.start())

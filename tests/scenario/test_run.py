@@ -162,7 +162,7 @@ def test_a_cluster_dies_with_its_runner(project, how):
 
 
 def test_ctrl_c_ends_a_regular_expression_that_would_run_for_years(project):
-    step = {"run": f"echo {'a' * 60}b; touch ran", "stdout": "^(a+)+$"}
+    step = {"run": f"echo {'a' * 60}b; touch ran", "stdout": "^(a|aa)+$"}
     project.write("s.yaml", scenario("s", step))
     with project.start("run", "s.yaml") as runner:
         process, spent = psutil.Process(runner.pid), None

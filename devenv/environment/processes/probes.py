@@ -1,7 +1,6 @@
 """Asking whether a process is ready."""
 
 import http.client
-import re
 import socket
 import ssl
 import time
@@ -18,6 +17,7 @@ from devenv.environment.stand_in.pod import Pod
 from devenv.errors import Failure
 from devenv.host.daemons import Daemon
 from devenv.host.stopping import marked
+from devenv.kube.matching import search
 from devenv.kube.objects import Obj
 from devenv.spec.environment import Ready
 
@@ -56,7 +56,7 @@ class Probe:
     async def problem(self, daemon: Daemon, connect: Connect) -> str | None:
         """Why it is not ready, or None if it is."""
         if self.log:
-            is_logged = re.search(self.log, daemon.latest_output(), re.MULTILINE)
+            is_logged = search(self.log, daemon.latest_output(), by_line=True) is not None
             return None if is_logged else f"its output does not match {self.log!r}"
         try:
             return await anyio.to_thread.run_sync(self._ask, connect, abandon_on_cancel=True)

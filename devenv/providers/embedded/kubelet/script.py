@@ -1,11 +1,10 @@
 """What the user's rules ask of a container."""
 
 import json
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from devenv.kube.matching import matches
+from devenv.kube.matching import matches, search
 from devenv.kube.objects import Obj, annotations_of, dig
 
 EXIT_CODE = "devenv.io/simulated-exit-code"
@@ -42,7 +41,7 @@ class Script:
     answers: tuple[Obj, ...] = ()
 
     def answer(self, command: str) -> Obj | None:
-        return next((each for each in self.answers if re.search(each["command"], command)), None)
+        return next((a for a in self.answers if search(a["command"], command) is not None), None)
 
 
 def script_of(pod: Obj, container: Obj, rules: list[Obj]) -> Script:
