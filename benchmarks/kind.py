@@ -20,8 +20,8 @@ from devenv.events import ignore
 from devenv.host import toolchain
 from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
 from devenv.kube.client import connect
+from devenv.providers.kind import restoring
 from devenv.providers.kind.configuration import published_image
-from devenv.scenario import reset
 
 ROOT = Path(__file__).resolve().parent.parent
 NAME = f"bench-{secrets.token_hex(3)}"
@@ -79,11 +79,11 @@ async def with_devenv(folder):
         timed(*tools, "kubectl", "delete", "crd", "--all")
         timed(*tools, "kubectl", "delete", "namespace", "node-readiness-system")
         async with connect(workspace / "kubeconfig") as client:
-            baseline = await reset.record(client)
+            baseline = await restoring.record(client)
             timed(*up)
             timed(*tools, "kubectl", "taint", "node", f"{NAME}-worker", "bench=yes:NoSchedule")
             began = time.monotonic()
-            if remaining := await reset.restore(client, baseline):
+            if remaining := await restoring.restore(client, baseline):
                 sys.exit(f"the reset left {remaining}")
             return first_up, time.monotonic() - began
     finally:

@@ -19,14 +19,59 @@ from devenv.environment.report import Report
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Emit, ignore
 from devenv.providers.registry import capabilities_of
-from devenv.scenario import catalog, janitor, runner, session
+from devenv.scenario import catalog, runner, session
+from devenv.scenario import temporary as scenario_clusters
 from devenv.scenario.results import Result
-from devenv.scenario.temporary import temporary_cluster
 from devenv.spec.blueprint import check_overrides_apply
+from devenv.spec.scenario import Scenario
 
-__all__ = ["Environment", "down", "run_scenarios", "temporary", "up"]
+__all__ = ["Environment", "Pool", "down", "pool", "run_scenarios", "temporary", "up"]
 __tracebackhide__ = True
 Environment = AsyncEnvironment
+
+
+class Pool:
+    """Clusters that are rewound between uses, which is far quicker than starting new ones."""
+
+    def __init__(self, clusters: scenario_clusters.Pool) -> None:
+        self._clusters = clusters
+
+    @asynccontextmanager
+    async def temporary(
+        self,
+        definition: Definition = None,
+        *,
+        allow_existing: bool = False,
+        on_event: Emit = ignore,
+        **options: Unpack[Options],
+    ) -> AsyncIterator[AsyncEnvironment]:
+        """A pristine environment. Its processes end with the block."""
+        blueprint = arguments.blueprint(definition, options)
+        preview = blueprint.preview()
+        check_overrides_apply(blueprint.overrides, [preview])
+        if capabilities_of(preview.cluster.provider).shared and not allow_existing:
+            raise BadInput(
+                "an existing cluster is neither pristine nor temporary.",
+                "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",
+            )
+        async with (
+            self._clusters.lend(preview, on_event) as cluster,
+            cluster.running(blueprint, on_event) as live,
+            _lent(*live) as environment,
+        ):
+            yield environment
+
+    async def _play(
+        self, scenarios: list[Scenario], settings: runner.Settings, on_event: Emit
+    ) -> list[Result]:
+        return await runner.Player(self._clusters, settings, on_event).run(scenarios)
+
+
+@asynccontextmanager
+async def pool(*, on_event: Emit = ignore) -> AsyncIterator[Pool]:
+    """Its clusters end with the block, or with the process if that is killed."""
+    async with scenario_clusters.pool(on_event) as clusters:
+        yield Pool(clusters)
 
 
 @asynccontextmanager
@@ -38,22 +83,13 @@ async def temporary(
     **options: Unpack[Options],
 ) -> AsyncIterator[AsyncEnvironment]:
     """A pristine environment that ends with the block, or with the process if that is killed."""
-    blueprint = arguments.blueprint(definition, options)
-    preview = blueprint.preview()
-    check_overrides_apply(blueprint.overrides, [preview])
-    if capabilities_of(preview.cluster.provider).shared and not allow_existing:
-        raise BadInput(
-            "an existing cluster is neither pristine nor temporary.",
-            "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",
-        )
-    with janitor.on_duty():
-        await janitor.sweep(on_event)
-        async with (
-            temporary_cluster(on_event) as cluster,
-            cluster.running(blueprint, on_event) as live,
-            _lent(*live) as environment,
-        ):
-            yield environment
+    async with (
+        scenario_clusters.pool(on_event, reuses=False) as clusters,
+        Pool(clusters).temporary(
+            definition, allow_existing=allow_existing, on_event=on_event, **options
+        ) as environment,
+    ):
+        yield environment
 
 
 @asynccontextmanager

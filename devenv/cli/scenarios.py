@@ -85,7 +85,7 @@ def run(
     from devenv.scenario.results import BISECT_SKIP, bisect_code, exit_code
 
     settings = runner.Settings(
-        **{each.name: rest.pop(each.name) for each in fields(runner.Settings)}
+        **{each.name: rest.pop(each.name) for each in fields(runner.Settings) if each.name in rest}
     )
     step_summary = Path(named) if (named := os.environ.get("GITHUB_STEP_SUMMARY")) else None
     try:

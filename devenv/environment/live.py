@@ -42,6 +42,7 @@ class LiveEnvironment:
     provider: Provider
     emit: Emit
     prune_data: bool = False
+    keeps_builds: bool = False  # see `up.Part`
     # Components begin before the cluster does, with whatever they can do without it.
     tools_found: anyio.Event = field(default_factory=anyio.Event)
     api_answers: anyio.Event = field(default_factory=anyio.Event)

@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
@@ -34,6 +34,14 @@ class Permissions:
 
     recreate: bool = False
     prune_data: bool = False
+
+
+@dataclass(frozen=True)
+class Part:
+    """What of the work can be left undone."""
+
+    skipping: Collection[str] = ()  # the components that are in place, or are to come later
+    keeps_builds: bool = False  # even those that have no sources to go by
 
 
 async def up(
@@ -72,6 +80,7 @@ async def running(
     blueprint: Blueprint,
     emit: Emit,
     permissions: Permissions = Permissions(),
+    part: Part = Part(),
 ) -> AsyncIterator[tuple[LiveEnvironment, Report]]:
     """Bring up a workspace that the caller has locked, and lend the live environment.
 
@@ -84,13 +93,14 @@ async def running(
             plan = _plan(blueprint, workspace, state)
             provider = provider_class(plan.cluster.provider)(workspace, emit)
             environment = LiveEnvironment(
-                workspace, state, plan, provider, emit, permissions.prune_data
+                workspace, state, plan, provider, emit, permissions.prune_data, part.keeps_builds
             )
+            environment.installed |= state.components.keys() & part.skipping
             await _clear_the_way(environment, permissions)
             async with task_group() as tasks:
                 tasks.start_soon(tools.link, environment)
                 tasks.start_soon(_start_cluster, environment, connection)
-                results = await _converge(environment, blueprint)
+                results = await _converge(environment, blueprint, part.skipping)
         except BaseException as error:
             if isinstance(error, DevenvError):
                 secrets.remembered(workspace).error(error)
@@ -167,14 +177,16 @@ async def _start_cluster(environment: LiveEnvironment, connection: AsyncExitStac
         environment.api_answers.set()
 
 
-async def _converge(environment: LiveEnvironment, blueprint: Blueprint) -> list[ComponentResult]:
+async def _converge(
+    environment: LiveEnvironment, blueprint: Blueprint, skipping: Collection[str]
+) -> list[ComponentResult]:
     await environment.provider.wait_launched()
     # Imported while the servers boot, and not before.
     from devenv.environment.components.process import PortTaken
     from devenv.environment.install import install_all
 
     for _ in range(PORT_ATTEMPTS):
-        results = await install_all(environment)
+        results = await install_all(environment, skipping)
         taken = {result.error.name for result in results if isinstance(result.error, PortTaken)}
         if not taken:
             break

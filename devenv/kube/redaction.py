@@ -66,8 +66,10 @@ class Remembered:
     Commands, the proxy and stand-ins' agents all append to it. Each reads only what is new.
     """
 
+    FILE = "secrets"
+
     def __init__(self, folder: Path) -> None:
-        self._file = folder / "secrets"
+        self._file = folder / self.FILE
         self._known: set[bytes] = set()
         self._stamp = (0, 0)
         self._offset, self._last_line = 0, b""  # which may have been half written

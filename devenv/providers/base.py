@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from anyio.abc import TaskStatus
 
-from devenv.errors import BadInput
+from devenv.errors import BadInput, Breakage
 from devenv.events import Emit
 from devenv.host.workspace import Workspace
 from devenv.spec.cluster import Cluster
@@ -21,9 +21,24 @@ CLUSTER = "cluster"  # the subject of a provider's events
 class Capabilities:
     containers: bool  # pods really run
     shared: bool  # others use the cluster, and it outlives the environment
-    starts_fast: bool = False  # a new cluster is cheaper than a clean-up
+    starts_fast: bool = False  # so several may run at once
     simulates: bool = False  # pods can be scripted
     stops_nodes: bool = False
+    rewinds_components: bool = False  # a checkpoint may hold them, and JSON can hold it
+
+
+Checkpoint = dict[str, Any]  # a cluster's contents at one moment, in its provider's own terms
+
+
+class Difference(NamedTuple):
+    """Of a cluster from a checkpoint."""
+
+    change: Literal["added", "changed", "replaced", "removed"]
+    what: str
+
+
+class InDoubt(Breakage):
+    """A rewind cannot be proved. The cluster may be anywhere between the two states."""
 
 
 class HostAddress(NamedTuple):
@@ -67,6 +82,14 @@ class Provider(ABC):
     async def destroy(self) -> None:
         """Remove the cluster and `folder`, from whatever state they are in."""
 
+    async def checkpoint(self, *, at_rest: bool) -> Checkpoint:
+        """`at_rest` first lets the controllers finish, which makes each rewind quicker."""
+        raise BadInput(f"the {self.name} provider cannot rewind.")
+
+    async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
+        """Of a cluster whose processes have been stopped. Returns what it has undone."""
+        raise BadInput(f"the {self.name} provider cannot rewind.")
+
     async def host_address(self) -> HostAddress | None:
         """Of a started cluster. None if its API server cannot reach this machine."""
         return None
@@ -82,10 +105,6 @@ class Provider(ABC):
     async def simulate(self, rules: Sequence[Rule]) -> None:
         """Add rules, for the pods that exist too. Returns once their statuses show it."""
         raise BadInput(f"the {self.name} provider cannot simulate pods.")
-
-    async def clear_simulation(self) -> None:
-        """Drop the rules that were added. Those of the environment file stay."""
-        return
 
     async def stop_node(self, name: str) -> None:
         """As if it lost power. Returns once the Node is no longer Ready."""

@@ -1,8 +1,9 @@
-"""Running many scenarios: several at once, each on a pristine cluster."""
+"""Running scenarios: several at once, each on a pristine cluster."""
 
 import os
 import time
-from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,13 +19,15 @@ from devenv.host.workspace import Workspace
 from devenv.kube.redaction import Redactor
 from devenv.providers.base import Capabilities
 from devenv.providers.registry import capabilities_of
-from devenv.scenario import evidence, janitor, session
+from devenv.scenario import evidence, session, temporary
 from devenv.scenario.judging import Judge
 from devenv.scenario.results import Judged, Result
-from devenv.scenario.temporary import TemporaryCluster, temporary_cluster
+from devenv.scenario.session import Session
+from devenv.scenario.temporary import Pool, TemporaryCluster
 from devenv.spec.blueprint import Blueprint
 from devenv.spec.scenario import Scenario
-from devenv.spec.steps import Control
+
+Inspect = Callable[[Session, Result], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -34,102 +37,100 @@ class Settings:
     keep: bool = False
     artifacts: Path | None = None  # where to save the evidence of every run, expected or not
     allow_existing: bool = False
+    evidence: bool = True  # whether an unexpected verdict saves it unasked
+
+    def jobs_on(self, providers: list[Capabilities]) -> int:
+        if any(provider.shared for provider in providers):
+            return 1
+        start_fast = all(provider.starts_fast for provider in providers)
+        return self.jobs or (max(1, (os.cpu_count() or 1) // 2) if start_fast else 1)
 
 
 async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list[Result]:
     """A result for each scenario and repetition, in order. Each is also emitted as `Judged`."""
-    results = [Result(each, n + 1) for n in range(settings.repeat) for each in scenarios]
-    providers = [_capabilities(result) for result in results]
-    is_shared = any(provider.shared for provider in providers)
-    if is_shared and not settings.allow_existing:
-        raise BadInput(
-            "scenarios taint nodes and evict pods, so they do not run on an existing cluster.",
-            "If this one can bear that, pass --allow-existing.",
-        )
-    start_fast = all(provider.starts_fast for provider in providers)
-    usual_jobs = max(1, (os.cpu_count() or 1) // 2) if start_fast else 1
-    jobs = 1 if is_shared else settings.jobs or usual_jobs
-    queue: deque[Result] = deque()
-    for result in results:
-        if obstacle := result.scenario.obstacle(_capabilities(result)):
+    async with opened(settings, emit, reuses=len(scenarios) * settings.repeat > 1) as player:
+        return await player.run(scenarios)
+
+
+@asynccontextmanager
+async def opened(settings: Settings, emit: Emit, *, reuses: bool = True) -> AsyncIterator["Player"]:
+    """Its clusters stay warm for as long as the block lasts."""
+    async with temporary.pool(emit, reuses=reuses and not settings.keep) as pool:
+        yield Player(pool, settings, emit)
+
+
+class Player:
+    def __init__(self, pool: Pool, settings: Settings, emit: Emit) -> None:
+        self.pool, self.settings, self.emit = pool, settings, emit
+        self._turns: anyio.Semaphore | None = None
+
+    async def run(self, scenarios: list[Scenario]) -> list[Result]:
+        """See `run`."""
+        repetitions = range(1, self.settings.repeat + 1)
+        results = [Result(each, n) for n in repetitions for each in scenarios]
+        jobs = self._jobs(scenarios)
+        places = {id(each): place for place, each in enumerate(_alike_together(scenarios))}
+
+        async def play(result: Result) -> None:
+            await self._play(result)
+            self.emit(Judged(result.label, result))
+
+        await each(play, sorted(results, key=lambda result: places[id(result.scenario)]), jobs)
+        return results
+
+    async def play(
+        self, scenario: Scenario, inspect: Inspect | None = None, patience: float | None = None
+    ) -> Result:
+        """Callers past `jobs` wait their turn. `inspect` follows the verdict, before the end."""
+        self._turns = self._turns or anyio.Semaphore(self._jobs([scenario]))
+        async with self._turns:
+            await self._play(result := Result(scenario, patience=patience), inspect)
+        return result
+
+    @asynccontextmanager
+    async def session(self, blueprint: Blueprint) -> AsyncIterator[Session]:
+        """On a pristine environment."""
+        async with (
+            self.pool.lend(blueprint.preview(), self.emit) as cluster,
+            cluster.running(blueprint, self.emit) as (environment, report),
+        ):
+            report.raise_first_error()
+            async with session.opened(environment, secrets.remembered(cluster.workspace)) as held:
+                yield held
+
+    def _jobs(self, scenarios: list[Scenario]) -> int:
+        providers = [*map(_capabilities, scenarios)]
+        if any(provider.shared for provider in providers) and not self.settings.allow_existing:
+            raise BadInput(
+                "scenarios taint nodes and evict pods, so they do not run on an existing cluster.",
+                "If this one can bear that, pass --allow-existing.",
+            )
+        return self.settings.jobs_on(providers)
+
+    async def _play(self, result: Result, inspect: Inspect | None = None) -> None:
+        scenario, began, redactor = result.scenario, time.monotonic(), Redactor()
+        if obstacle := scenario.obstacle(_capabilities(scenario)):
             result.verdict, result.reason = "skipped", obstacle
-            emit(Judged(result.label, result))
-        else:
-            queue.append(result)
-    runner = _Runner(queue, anyio.Semaphore(jobs, fast_acquire=True), settings, emit)
-    lanes = jobs + start_fast  # the spare one starts the next cluster while the others play
-    with janitor.on_duty():
-        await janitor.sweep(emit)
-        await each(lambda _: runner.work(), range(lanes), limit=lanes)
-    return results
-
-
-@dataclass
-class _Runner:
-    queue: deque[Result]
-    turns: anyio.Semaphore
-    settings: Settings
-    emit: Emit
-
-    async def work(self) -> None:
-        while self.queue:
-            played = [self.queue.popleft()]
-            async with temporary_cluster(partial(_note_on, played)) as temporary:
-                await self._play(played[0], temporary, self._successor(played[0]) is not None)
-                while temporary.can_restore and (successor := self._successor(played[-1])):
-                    self.queue.remove(successor)
-                    self.emit(Working(successor.label, "restoring the cluster"))
-                    if unproved := await temporary.restore():
-                        played[-1].notes.append(f"the cluster is replaced, because of: {unproved}")
-                        self.queue.appendleft(successor)
-                        break
-                    self.emit(Judged(played[-1].label, played[-1]))
-                    played.append(successor)
-                    await self._play(successor, temporary, for_reuse=True)
-            self.emit(Judged(played[-1].label, played[-1]))
-
-    def _successor(self, result: Result) -> Result | None:
-        """The next that can have the same cluster, where reuse is faster than a new one."""
-        cluster, provider = result.scenario.preview.cluster, _capabilities(result)
-        if provider.starts_fast or provider.shared or self.settings.keep:
-            return None
-        if any(isinstance(s, Control) and s.node for s in result.scenario.preview_script.all):
-            return None  # it may leave that node stopped
-        shape = cluster.model_dump(exclude={"helm_version"})
-        return next(
-            (
-                other
-                for other in self.queue
-                if other.scenario.preview.cluster.model_dump(exclude={"helm_version"}) == shape
-            ),
-            None,
-        )
-
-    async def _play(self, result: Result, temporary: TemporaryCluster, for_reuse: bool) -> None:
-        began, redactor = time.monotonic(), Redactor()
+            return
         emit = partial(_relay, self.emit, result.label, redactor)
         self.emit(Working(result.label, "starting"))
-        blueprint = result.scenario.blueprint(temporary.workspace.name, temporary.port)
-        try:
-            if for_reuse or not self.turns.value:
-                await temporary.prepare(blueprint, emit, for_reuse=for_reuse)
-            began += await self._take_turn()
+        async with self.pool.lend(scenario.preview, partial(_note_on, result)) as cluster:
+            blueprint = scenario.blueprint(cluster.workspace.name, cluster.port)
             try:
-                await _judge(result, temporary, blueprint, redactor, emit)
-            finally:
-                self.turns.release()
-        except DevenvError as error:
-            result.verdict, result.reason, result.error_code = "error", str(error), error.exit_code
-        result.seconds = time.monotonic() - began
-        await self._conclude(result, temporary.workspace, redactor)
-        if self.settings.keep and temporary.workspace.kubeconfig.exists():
-            temporary.keep(blueprint)
-            result.kept = temporary.workspace.name
+                await _judge(result, cluster, blueprint, redactor, emit, inspect)
+            except DevenvError as error:
+                result.verdict, result.reason = "error", str(error)
+                result.error_code = error.exit_code
+            result.seconds = time.monotonic() - began
+            await self._conclude(result, cluster.workspace, redactor)
+            if self.settings.keep and cluster.workspace.kubeconfig.exists():
+                cluster.keep(blueprint)
+                result.kept = cluster.workspace.name
 
     async def _conclude(self, result: Result, workspace: Workspace, redactor: Redactor) -> None:
         secrets.recall(workspace, redactor)
         gathered = None
-        if self.settings.artifacts or not result.ok:
+        if self.settings.artifacts or (self.settings.evidence and not result.ok):
             gathered = await evidence.gather(workspace, result.scenario.preview.cluster, redactor)
         elif result.verdict == "error":  # then nothing may have been watching
             await secrets.learn(workspace, redactor)
@@ -145,21 +146,27 @@ class _Runner:
         for step in result.steps:
             step.outputs.clear()
 
-    async def _take_turn(self) -> float:
-        """Returns the time spent waiting, which is not the scenario's."""
-        began = time.monotonic()
-        await self.turns.acquire()
-        return time.monotonic() - began
+
+def _alike_together(scenarios: list[Scenario]) -> list[Scenario]:
+    """A rewind is quickest to the environment that was there last."""
+    groups: dict[str, dict[str, list[Scenario]]] = {}
+    for scenario in scenarios:
+        key = temporary.foundation_of(scenario.preview)[0] if scenarios[1:] else ""
+        groups.setdefault(temporary.shape_of(scenario.preview), {}).setdefault(key, []).append(
+            scenario
+        )
+    return [scenario for shape in groups.values() for alike in shape.values() for scenario in alike]
 
 
 async def _judge(
     result: Result,
-    temporary: TemporaryCluster,
+    cluster: TemporaryCluster,
     blueprint: Blueprint,
     redactor: Redactor,
     emit: Emit,
+    inspect: Inspect | None,
 ) -> None:
-    async with temporary.running(blueprint, emit) as (environment, report):
+    async with cluster.running(blueprint, emit) as (environment, report):
         report.raise_first_error()
         asked, found = blueprint.overrides.kubernetes_version, await environment.client.version()
         if asked and not satisfies(found, asked):
@@ -173,10 +180,12 @@ async def _judge(
                 result.verdict = await judge.verdict()
             finally:
                 result.timeline = evidence.timeline(playing.recorder)
+            if inspect:
+                await inspect(playing, result)
 
 
-def _capabilities(result: Result) -> Capabilities:
-    return capabilities_of(result.scenario.preview.cluster.provider)
+def _capabilities(scenario: Scenario) -> Capabilities:
+    return capabilities_of(scenario.preview.cluster.provider)
 
 
 def _relay(emit: Emit, label: str, redactor: Redactor, event: Event) -> None:
@@ -191,6 +200,6 @@ def _relay(emit: Emit, label: str, redactor: Redactor, event: Event) -> None:
         emit(Working(label, activity, is_fleeting=True))
 
 
-def _note_on(played: list[Result], event: Event) -> None:
+def _note_on(result: Result, event: Event) -> None:
     if isinstance(event, Notice):
-        played[-1].notes.append(event.message)
+        result.notes.append(event.message)

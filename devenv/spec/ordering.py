@@ -1,7 +1,7 @@
 """Which components wait for which."""
 
 import graphlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 Needs = Mapping[str, Sequence[str] | None]  # in the file's order; None where `needs` is left out
 
@@ -45,6 +45,18 @@ def ancestors(waits: Mapping[str, Sequence[str]], names: Iterable[str]) -> set[s
             found.add(name)
             unvisited += waits.get(name, [])
     return found
+
+
+def foundation(waits: Mapping[str, Sequence[str]], barred: Collection[str]) -> set[str]:
+    """The most components, with none of the barred, that all the others wait for.
+
+    So the install can pause after them, and nothing starts later than it could have.
+    """
+    found = set(waits) - set(barred)
+    while True:
+        awaited = [ancestors(waits, waits[name]) for name in waits if name not in found]
+        if found == (found := found.intersection(*awaited)):
+            return found
 
 
 def descendants(waits: Mapping[str, Sequence[str]], names: Iterable[str]) -> set[str]:

@@ -208,7 +208,19 @@ def _idle(header: Header, script: Script) -> Iterator[str]:
 
 def read(file: Path, overrides: Overrides, environment: Path | None = None) -> list[Scenario]:
     """One for each variant, checked. `environment` replaces the one that the file names."""
-    document = documents.read_own(file)
+    return _variants(documents.read_own(file), file, overrides, environment)
+
+
+def parse(
+    value: dict[str, Any], file: Path, overrides: Overrides, environment: Path | None = None
+) -> list[Scenario]:
+    """As `read`, if that file held this value."""
+    return _variants(Document(documents.shown(file), 1, value), file, overrides, environment)
+
+
+def _variants(
+    document: Document, file: Path, overrides: Overrides, environment: Path | None
+) -> list[Scenario]:
     problems = Problems(document, file.parent)
     header = problems.validate(Header, document.value)
     chosen = environment or _environment_file(header, file.parent)

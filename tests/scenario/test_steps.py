@@ -16,7 +16,7 @@ from devenv.scenario.expecting import Unmet
 from devenv.scenario.health import ComponentDied
 from devenv.scenario.results import Result
 from devenv.scenario.session import opened
-from devenv.scenario.temporary import temporary_cluster
+from devenv.scenario.temporary import pool
 from devenv.spec import scenario as spec
 from devenv.spec.blueprint import Overrides
 from devenv.spec.documents import parse_own
@@ -34,7 +34,10 @@ async def environment(shared_project):
     [read] = spec.read(shared_project.write("s.yaml", written), Overrides())
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DEVENV_HOME", str(shared_project.home))
-        async with temporary_cluster(ignore) as cluster:
+        async with (
+            pool(ignore, reuses=False) as clusters,
+            clusters.lend(read.preview, ignore) as cluster,
+        ):
             blueprint = read.blueprint(cluster.workspace.name, cluster.port)
             async with cluster.running(blueprint, ignore) as (environment, _):
                 yield environment

@@ -30,7 +30,7 @@ async def run(install: Install) -> Installed:
     if daemon.is_substituted():
         install.note("left alone, since `devenv exec --as` is running a command in its place")
         return Installed(changed=False)
-    is_new_up = name not in environment.installed
+    is_new_up = name not in environment.installed and not environment.keeps_builds
     built = await building.build(workspace, daemon, process, install.working, is_new_up=is_new_up)
     await environment.api_answers.wait()
     if install.component.crd_wait.crds:

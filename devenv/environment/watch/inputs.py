@@ -31,6 +31,11 @@ class Input:
         counts = not self.suffixes or changed.suffix.lower() in ("", *self.suffixes)
         return changed == self.path or (counts and not is_litter(changed.relative_to(self.path)))
 
+    def stamp(self) -> list[tuple[Path, int, int]]:
+        """It changes when a file that it covers does."""
+        files = filter(Path.is_file, filter(self.covers, [self.path, *paths_below(self.path)]))
+        return [(file, (seen := file.stat()).st_ctime_ns, seen.st_size) for file in files]
+
 
 def inputs_of(component: Component) -> list[Input]:
     if component.process:

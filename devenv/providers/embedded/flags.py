@@ -67,7 +67,6 @@ def etcd(version: tuple[int, ...]) -> list[str]:
         "--heartbeat-interval=5",
         "--election-timeout=25",
         "--snapshot-count=10000",  # as kubeadm; it bounds the log that etcd keeps in memory
-        "--enable-grpc-gateway=false",
         "--logger=zap",
         "--log-level=error",
     ]

@@ -2,10 +2,11 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskStatus
@@ -21,16 +22,27 @@ from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition, name_of
 from devenv.kube.resources import NODES
 from devenv.providers import kind_config
-from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
+from devenv.providers.base import (
+    CLUSTER,
+    Capabilities,
+    Checkpoint,
+    Difference,
+    HostAddress,
+    InDoubt,
+    Provider,
+)
 from devenv.providers.embedded import flags, kubelet
 from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.embedded.kubelet.script import Simulation
 from devenv.providers.embedded.servers import (
     BINARIES,
+    MANAGER,
     SERVERS,
     START_SECONDS,
     Servers,
     etcd_version_of,
+    on_node,
+    wait_kubelet,
 )
 from devenv.providers.readiness import node_problem, wait_answers, wait_settled
 from devenv.providers.topology import Topology
@@ -38,15 +50,22 @@ from devenv.spec.cluster import Cluster
 from devenv.spec.problems import suggestion
 from devenv.spec.simulation import Rule
 
+if TYPE_CHECKING:
+    from devenv.providers.embedded.rewind import Rewinder
+
 # Raise it when servers that an older devenv left running will no longer do. They are restarted.
-REVISION = 3
-MANAGER = "kube-controller-manager"
+REVISION = 4
 
 
 class EmbeddedProvider(Provider):
     name = "embedded"
     capabilities = Capabilities(
-        containers=False, shared=False, starts_fast=True, simulates=True, stops_nodes=True
+        containers=False,
+        shared=False,
+        starts_fast=True,
+        simulates=True,
+        stops_nodes=True,
+        rewinds_components=True,
     )
 
     def __init__(self, workspace: Workspace, emit: Emit) -> None:
@@ -98,15 +117,45 @@ class EmbeddedProvider(Provider):
         for folder in (self.workspace.servers, self.folder):
             shutil.rmtree(folder, ignore_errors=True)
 
+    async def checkpoint(self, *, at_rest: bool) -> Checkpoint:
+        async with self._rewinder() as rewinder:
+            if at_rest:
+                await rewinder.rest()
+            values = await rewinder.store.contents()
+        store = {"revision": rewinder.store.revision, "values": values, "nodes": self._node_names}
+        return {"store": store, "simulation": asdict(self._simulation)}
+
+    async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
+        from devenv.providers.embedded import rewind
+
+        frozen.resume(self.workspace.servers)
+        for name in (name for name in SERVERS if not self.workspace.server(name).is_running()):
+            raise InDoubt(f"{name} has stopped")
+        ready, store = self.folder / "ready", rewind.Checkpoint(**checkpoint["store"])
+        if not ready.exists():
+            raise InDoubt("an earlier command was interrupted")
+        unfinished = ready.with_name("rewinding")
+        ready.rename(unfinished)  # after an interruption, the next `up` restarts the servers
+        await self._change_simulation(**checkpoint["simulation"])
+        async with self._rewinder() as rewinder:
+            undone = await rewinder.rewind(store)
+        checkpoint["store"] = vars(store)
+        unfinished.rename(ready)
+        return undone
+
+    @asynccontextmanager
+    async def _rewinder(self) -> AsyncIterator["Rewinder"]:
+        from devenv.providers.embedded import rewind, store  # slow to import
+
+        async with store.opened(self.folder) as opened, connect(self.workspace.kubeconfig) as api:
+            yield rewind.Rewinder(self.workspace, self.folder, opened, api)
+
     async def host_address(self) -> HostAddress:
         return HostAddress("127.0.0.1")
 
     async def simulate(self, rules: Sequence[Rule]) -> None:
         added = [rule.model_dump() for rule in rules]
         await self._change_simulation(added=[*self._simulation.added, *added])
-
-    async def clear_simulation(self) -> None:
-        await self._change_simulation(added=[])
 
     async def stop_node(self, name: str) -> None:
         self._check_node(name)
@@ -142,7 +191,7 @@ class EmbeddedProvider(Provider):
             # Every node leads to the one simulated kubelet.
             if not (node := next(filter(present.__contains__, self._node_names), None)):
                 raise Breakage("every node has been deleted.", "`devenv up --recreate` mends that.")
-            await client.read("POST", _on_node(node, kubelet.RELOAD_PATH))
+            await client.read("POST", on_node(node, kubelet.RELOAD_PATH))
         return True
 
     def _topology(self, cluster: Cluster) -> Topology:
@@ -193,7 +242,7 @@ class EmbeddedProvider(Provider):
             async with servers.watching(*SERVERS):
                 await wait_settled(client, nodes, START_SECONDS + len(nodes) / 10, _node_problem)
                 # The nodes of a resumed cluster look Ready before their kubelet is back.
-                await wait_answers(client, _on_node(next(iter(nodes)), "healthz"), START_SECONDS)
+                await wait_kubelet(client, next(iter(nodes)))
                 await wait_answers(client, "/readyz", START_SECONDS)
 
     async def _is_healthy(self, settings: str) -> bool:
@@ -208,10 +257,6 @@ class EmbeddedProvider(Provider):
         except DevenvError:
             return False
         return True
-
-
-def _on_node(node: str, path: str) -> str:
-    return f"{NODES.path(node, subresource='proxy')}/{path}"
 
 
 def _node_problem(node: Obj) -> str | None:

@@ -22,6 +22,7 @@ from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client, connect
+from devenv.kube.resources import NODES
 from devenv.providers.embedded import flags, kubelet, template
 from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.readiness import wait_answers
@@ -29,6 +30,7 @@ from devenv.providers.readiness import wait_answers
 BINARIES = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 SERVERS = (*BINARIES, "kubelet")
 CLIENTS = SERVERS[2:]
+MANAGER = "kube-controller-manager"
 START_SECONDS = 90
 PORT_ATTEMPTS = 5
 # Ready but for the two hooks whose objects the store already holds: see `template`.
@@ -50,6 +52,31 @@ def etcd_version_of(store: Path) -> str:
     return ""
 
 
+def relaunch(workspace: Workspace, folder: Path, name: str) -> None:
+    """A server that has been stopped, as it was last launched."""
+    _launch(workspace, folder, name, json.loads((folder / f"{name}.command").read_bytes()))
+
+
+def _launch(workspace: Workspace, folder: Path, name: str, command: list[str]) -> None:
+    # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
+    environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
+    if name == "kube-apiserver":
+        environ["GOGC"] = "200"  # a tenth less work for a fifth more memory
+    if name == "kubelet":
+        # It trusts one authority. aiohttp would spend half its import reading all the others.
+        environ = os.environ | {"SSL_CERT_FILE": os.devnull}
+    write_private(folder / f"{name}.command", json.dumps(command))
+    workspace.server(name).start(command, folder, environ)
+
+
+def on_node(node: str, path: str) -> str:
+    return f"{NODES.path(node, subresource='proxy')}/{path}"
+
+
+async def wait_kubelet(client: Client, node: str) -> None:
+    await wait_answers(client, on_node(node, "healthz"), START_SECONDS)
+
+
 @dataclass(frozen=True)
 class Servers:
     workspace: Workspace
@@ -58,19 +85,13 @@ class Servers:
     on_api_launch: Callable[[], None] = lambda: None
 
     def launch(self, name: str, arguments: Sequence[str]) -> None:
-        # The servers would read options from ETCD_* and KUBE_*, and must reach no proxy.
-        environ = {key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ}
-        if name == "kube-apiserver":
-            environ["GOGC"] = "200"  # a tenth less work for a fifth more memory
-        command = [self.binaries[name], *flags.last_of_each(arguments)]
-        self.workspace.server(name).start(command, self.folder, environ)
+        command = [str(self.binaries[name]), *flags.last_of_each(arguments)]
+        _launch(self.workspace, self.folder, name, command)
 
     def launch_kubelet(self, nodes: object) -> None:
         write_private(self.folder / kubelet.NODES_FILE, json.dumps(nodes))
         command = [sys.executable, "-m", kubelet.__name__, flags.kubeconfig_of("kubelet")]
-        # It trusts one authority. aiohttp would spend half its import reading all the others.
-        environ = os.environ | {"SSL_CERT_FILE": os.devnull}
-        self.workspace.server("kubelet").start(command, self.folder, environ)
+        _launch(self.workspace, self.folder, "kubelet", command)
 
     def watching(self, *names: str) -> AbstractAsyncContextManager[object]:
         """A block that fails at once, with the server's last lines, if one of these dies."""

@@ -22,7 +22,15 @@ from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition, dig, holds, name_of
 from devenv.kube.resources import NODES
-from devenv.providers.base import CLUSTER, Capabilities, HostAddress, Provider
+from devenv.providers.base import (
+    CLUSTER,
+    Capabilities,
+    Checkpoint,
+    Difference,
+    HostAddress,
+    InDoubt,
+    Provider,
+)
 from devenv.providers.kind import configuration, gateway, images
 from devenv.providers.kind.cli import Kind
 from devenv.providers.kind.containers import Container, Containers
@@ -92,6 +100,23 @@ class KindProvider(Provider):
             await self._creation.abort()
             await self._containers.remove()
             shutil.rmtree(self.folder, ignore_errors=True)
+
+    async def checkpoint(self, *, at_rest: bool) -> Checkpoint:
+        from devenv.providers.kind import restoring  # slow to import
+
+        async with connect(self.workspace.kubeconfig) as client:
+            return {"baseline": await restoring.record(client)}
+
+    async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
+        from devenv.providers.kind import restoring
+
+        async with connect(self.workspace.kubeconfig) as client:
+            for node in await client.items(NODES):
+                if not holds(node, "Ready"):
+                    raise InDoubt(f"the node {name_of(node)} is not Ready")
+            if left := await restoring.restore(client, checkpoint["baseline"]):
+                raise InDoubt(", ".join(f"{each.ref} {each.change}" for each in left[:5]))
+        return []
 
     async def host_address(self) -> HostAddress | None:
         if not self._host_address:

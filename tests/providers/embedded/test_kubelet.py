@@ -60,7 +60,7 @@ def test_a_rule_reaches_a_running_pod_and_the_last_one_wins(running):
     told = running.get("pod/moody")["status"]["containerStatuses"][0]
     assert told["state"]["waiting"]["reason"] == "CrashLoopBackOff"
     assert told["lastState"]["terminated"]["exitCode"] == 3
-    anyio.run(running.provider.clear_simulation)
+    running.simulate("moody")
     running.run("wait", "pod/moody", "--for=condition=Ready", "--timeout=0")
 
 

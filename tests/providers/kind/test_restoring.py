@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from devenv.kube.client import connect
-from devenv.scenario import reset
+from devenv.providers.kind import restoring
 from tests.providers.kind.support import PAUSE_IMAGE, docker, unique_name, workload
 
 pytestmark = [pytest.mark.kind, pytest.mark.anyio]
@@ -96,7 +96,7 @@ async def test_nodes_are_ready_with_their_labels_and_taints(cluster):
 
 
 async def test_all_that_a_scenario_may_leave_is_undone(cluster, client):
-    baseline = await reset.record(client)
+    baseline = await restoring.record(client)
     before = cluster.get("node", WORKER)
     cluster.kubectl("apply", "-f-", input=WIDGETS)
     cluster.kubectl("wait", "--for=condition=Established", "crd/widgets.example.io")
@@ -112,7 +112,7 @@ async def test_all_that_a_scenario_may_leave_is_undone(cluster, client):
 
     assert workload_containers()
 
-    assert await reset.restore(client, baseline) == []
+    assert await restoring.restore(client, baseline) == []
 
     assert not workload_containers()
     after = cluster.get("node", WORKER)
@@ -128,7 +128,7 @@ async def test_all_that_a_scenario_may_leave_is_undone(cluster, client):
 
 
 async def test_what_cannot_be_undone_is_reported(cluster, client):
-    baseline = await reset.record(client)
+    baseline = await restoring.record(client)
     cluster.kubectl("delete", "storageclass", "standard")
-    remaining = await reset.restore(client, baseline)
+    remaining = await restoring.restore(client, baseline)
     assert [(str(c.ref), c.change) for c in remaining] == [("StorageClass standard", "removed")]

@@ -1,0 +1,89 @@
+"""Reading and writing etcd itself, through the JSON gateway on its socket."""
+
+import base64
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from devenv.errors import Breakage
+from devenv.providers.embedded import flags
+
+# The API server's own bookkeeping has no leading slash.
+EVERYTHING = {"key": "Lw==", "range_end": "MA=="}  # from "/" up to "0"
+
+
+class Version(NamedTuple):
+    """The revisions at which a key was made, and last written."""
+
+    created: int
+    modified: int
+
+
+class Store:
+    """Values stay in base64, as the gateway has them. `revision` is that of the latest answer."""
+
+    def __init__(self, session: aiohttp.ClientSession) -> None:
+        self.revision = 0
+        self._session = session
+
+    async def contents(self) -> dict[str, str]:
+        found = await self._call("range", EVERYTHING)
+        return {_decoded(each["key"]): each.get("value", "") for each in found.get("kvs", [])}
+
+    async def versions(self) -> dict[str, Version]:
+        found = await self._call("range", EVERYTHING | {"keys_only": True})
+        return {
+            _decoded(each["key"]): Version(int(each["create_revision"]), int(each["mod_revision"]))
+            for each in found.get("kvs", [])
+        }
+
+    async def current_revision(self) -> int:
+        return _revision(await self._call("range", {"key": EVERYTHING["key"]}))
+
+    async def put(self, key: str, value: str) -> int:
+        """Returns the revision of the write."""
+        return _revision(await self._call("put", {"key": _encoded(key), "value": value}))
+
+    async def delete(self, key: str) -> None:
+        await self._call("deleterange", {"key": _encoded(key)})
+
+    async def compact(self, revision: int) -> None:
+        """Drop the history before it, unless that has been done."""
+        await self._call("compaction", {"revision": revision}, tolerated="has been compacted")
+
+    async def _call(self, method: str, body: dict[str, Any], tolerated: str = "\0") -> Any:
+        try:
+            async with self._session.post(f"http://etcd/v3/kv/{method}", json=body) as answer:
+                if answer.ok:
+                    self.revision = _revision(found := await answer.json())
+                    return found
+                if tolerated not in (refusal := await answer.text()):
+                    raise Breakage(f"etcd refused a {method}: {refusal.strip()}")
+        except aiohttp.ClientError as error:
+            raise Breakage(f"etcd does not answer: {error}") from error
+
+
+@asynccontextmanager
+async def opened(folder: Path) -> AsyncIterator[Store]:
+    # A socket's path holds only about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="devenv-", dir="/tmp") as short:
+        (socket := Path(short, "etcd")).symlink_to(folder / flags.ETCD_SOCKET)
+        connector = aiohttp.UnixConnector(str(socket))
+        async with aiohttp.ClientSession(connector=connector) as session:
+            yield Store(session)
+
+
+def _revision(answer: Any) -> int:
+    return int(answer["header"]["revision"])
+
+
+def _encoded(key: str) -> str:
+    return base64.b64encode(key.encode()).decode()
+
+
+def _decoded(key: str) -> str:
+    return base64.b64decode(key).decode()
