@@ -3,7 +3,8 @@ apiVersion: devenv/v1
 kind: Environment
 name: node-readiness
 vars:
-  controller: ["${python}", -m, node_readiness]    # or the path of a binary with the same flags
+  # Or the path of a binary with the same flags.
+  controller: ["${python}", -m, node_readiness, --leader-elect=false]
   flags: []                                        # more flags for the controller
   baseImage: python:3.13-slim                      # of the controller's image
   rbac: {}                                         # the chart's values under these two keys

@@ -45,7 +45,7 @@ def chart(runs):
             project.run("down")
             with stock_plane() as plane:
                 baseline.append(seconds(script, plane))
-    compare("up: a chart and a resource", ours, baseline, faster=3)
+    compare("up: a chart and a resource", ours, baseline, faster=3.5)
 
 
 def bundled(runs):
@@ -57,7 +57,7 @@ def bundled(runs):
             downs.append(seconds(project.run, "down"))
             with stock_plane() as plane:
                 baseline.append(seconds(plane.start_api))
-    compare("up: the bundled environment", ups, baseline, at_most=1)
+    compare("up: the bundled environment", ups, baseline, at_most=0.55)
     compare("down", downs, baseline, at_most=0.25)
 
 

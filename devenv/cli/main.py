@@ -68,7 +68,7 @@ def devenv() -> None:
 
 def main() -> NoReturn:
     # Imports and parsing make many objects and few cycles, and so does the end of the process.
-    gc.set_threshold(100_000)
+    gc.set_threshold(300_000)
     atexit.register(gc.freeze)
     try:
         code = devenv.main(prog_name="devenv", standalone_mode=False)

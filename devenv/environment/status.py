@@ -8,14 +8,11 @@ from typing import Any
 from devenv.environment import activity
 from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
-from devenv.environment.stand_in import calls
-from devenv.environment.stand_in.record import Record as StandInRecord
 from devenv.environment.state import Record, State
-from devenv.host import frozen
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import name_of
-from devenv.kube.resources import api_path
+from devenv.kube.resources import USABLE, api_path
 
 PROBE_SECONDS = 5
 GOOD = ("ready", "running", "unverified")
@@ -64,9 +61,11 @@ class Status:
 
 def status(workspace: Workspace) -> Status:
     state = State.load(workspace)
-    readiness = _Query(workspace, "/readyz")
+    readiness = _Query(workspace, USABLE)
     paths = {_list_path(w) for name in state.components for w in _workloads(state, name)}
     workloads = {path: _Query(workspace, path) for path in paths}
+    from devenv.host import frozen  # while kubectl runs
+
     suspended = {daemon.name for daemon in frozen.daemons_in(workspace.folder)}
     servers = map(_of_daemon, workspace.server_daemons())
     is_ready, answer = readiness.answer()
@@ -98,7 +97,7 @@ class _Query:
         if workspace.kubeconfig.exists() and (workspace.bin / "kubectl").exists():
             self._process = subprocess.Popen(
                 command,
-                env=workspace.environ(),
+                env=workspace.environ() | {"GOGC": "400"},  # collecting is a third of its work
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -128,6 +127,9 @@ def _of_daemon(daemon: Daemon) -> Health:
 
 
 def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
+    from devenv.environment.stand_in import calls
+    from devenv.environment.stand_in.record import Record as StandInRecord
+
     name = daemon.name
     if daemon.is_substituted():
         return Health(name, state, "`devenv exec --as` is running a command in its place")

@@ -3,6 +3,13 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
+# Ready, but perhaps for two hooks that sleep for a second before they make the built-in roles and
+# priority classes. Enough for a server whose store already holds those.
+USABLE = (
+    "/readyz?exclude=poststarthook/rbac/bootstrap-roles"
+    "&exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
+)
+
 
 class Resource(NamedTuple):
     api_version: str

@@ -26,7 +26,7 @@ async def wait_answers(client: Client, path: str, seconds: float) -> None:
             except (ApiError, Unreachable) as error:
                 failing = [line for line in error.message.splitlines() if line.startswith("[-]")]
                 last_seen = "; ".join(failing) or error.message
-            await anyio.sleep(0.025)
+            await anyio.sleep(0.01)
     raise Breakage(f"the API server was not ready after {seconds:g} s. Last seen: {last_seen}")
 
 

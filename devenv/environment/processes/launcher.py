@@ -22,7 +22,9 @@ from devenv.spec.variables import POD_ARGS
 
 # Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
 IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
-ELECTION_FLAG = re.compile(r"(?i)(--?(?:enable-)?leader-?elect(?:ion)?)(?:=true)?")
+ELECTION = r"(?i)(--?(?:enable-)?leader-?elect(?:ion)?)"
+ELECTION_FLAG = re.compile(f"{ELECTION}(?:=true)?")
+NO_ELECTION_FLAG = re.compile(f"{ELECTION}=false")
 
 
 class PortTaken(Failure):

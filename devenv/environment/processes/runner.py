@@ -8,7 +8,7 @@ from devenv.concurrency import background, task_group
 from devenv.environment import activity, proxying
 from devenv.environment.processes import election, probes
 from devenv.environment.processes.election import Election
-from devenv.environment.processes.launcher import ELECTION_FLAG, Launcher
+from devenv.environment.processes.launcher import ELECTION_FLAG, NO_ELECTION_FLAG, Launcher
 from devenv.environment.processes.recipe import Recipe
 from devenv.environment.stand_in import routes
 from devenv.environment.stand_in.calls import Call
@@ -138,6 +138,8 @@ class Runner:
     async def _silence(self, words: Sequence[str]) -> float:
         if any(map(ELECTION_FLAG.fullmatch, words)):
             return SILENCE_DESPITE_FLAG_SECONDS
+        if any(map(NO_ELECTION_FLAG.fullmatch, words)):
+            return 0
         may_elect = self.stand_in and await self.stand_in.account.may_elect()
         return SILENCE_DESPITE_RIGHTS_SECONDS if may_elect else 0
 

@@ -63,9 +63,10 @@ def etcd(version: tuple[int, ...]) -> list[str]:
         f"--listen-peer-urls=unix://{PEER_SOCKET}",
         f"--initial-advertise-peer-urls=unix://{PEER_SOCKET}",
         f"--initial-cluster=default=unix://{PEER_SOCKET}",
-        # A lone member still waits out an election.
-        "--heartbeat-interval=5",
-        "--election-timeout=25",
+        # A lone member still waits out an election. This one ends before the API server first
+        # calls, and quicker ticks would be most of an idle cluster's work.
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
         "--snapshot-count=10000",  # as kubeadm; it bounds the log that etcd keeps in memory
         "--logger=zap",
         "--log-level=error",
@@ -111,6 +112,11 @@ def api_server_of(topology: Topology) -> list[str]:
         *_feature_gates(topology),
         *extra(topology, "apiServer"),
     ]
+
+
+def suits_template(topology: Topology) -> bool:
+    """Whether its API server would make the same first objects as the template's did."""
+    return not (topology.feature_gates or topology.runtime_config or extra(topology, "apiServer"))
 
 
 def controller_manager(topology: Topology) -> list[str]:

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskStatus
 
-from devenv.concurrency import each
+from devenv.concurrency import each, task_group
 from devenv.errors import BadInput, Breakage, DevenvError
 from devenv.events import Emit, Working
-from devenv.host import frozen, toolchain
+from devenv.host import frozen, locks, toolchain
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import connect
 from devenv.kube.objects import Obj, condition, name_of
-from devenv.kube.resources import NODES
+from devenv.kube.resources import NODES, USABLE
 from devenv.providers import kind_config
 from devenv.providers.base import (
     CLUSTER,
@@ -103,6 +103,8 @@ class EmbeddedProvider(Provider):
             self._store(replace(self._simulation, declared=rules, stopped_nodes=[]))
             await servers.seed_store()
             await self._start_servers(servers, topology, task_status)
+            if not (is_new and flags.suits_template(topology)):
+                await self._wait_hooks(servers)
         except BaseException:
             await (self.destroy() if is_new else stop(self.workspace.servers))
             raise
@@ -221,18 +223,24 @@ class EmbeddedProvider(Provider):
         self, servers: Servers, topology: Topology, task_status: TaskStatus[None]
     ) -> None:
         launch_manager = partial(servers.launch, MANAGER, flags.controller_manager(topology))
+        nodes = topology.named(self.workspace.name)
+
+        async def launch_kubelet() -> None:
+            await self.wait_launched()
+            servers.launch_kubelet({name: asdict(node) for name, node in nodes.items()})
+
         with HeadStart(
             self.workspace.server(MANAGER), launch_manager, self.folder / "pki"
         ) as early:
-            await servers.start_api(
-                flags.api_server_of(topology),
-                etcd_flags=flags.extra(topology, "etcd"),
-                head_start=early,
-            )
+            async with locks.hold(self.folder / kubelet.GATE), task_group() as tasks:
+                tasks.start_soon(launch_kubelet)
+                await servers.start_api(
+                    flags.api_server_of(topology),
+                    etcd_flags=flags.extra(topology, "etcd"),
+                    head_start=early,
+                )
             is_manager_running = await early.release()
         task_status.started()
-        nodes = topology.named(self.workspace.name)
-        servers.launch_kubelet({name: asdict(node) for name, node in nodes.items()})
         servers.launch("kube-scheduler", flags.scheduler(topology))
         async with connect(self.workspace.kubeconfig) as client:
             if not is_manager_running:
@@ -243,7 +251,11 @@ class EmbeddedProvider(Provider):
                 await wait_settled(client, nodes, START_SECONDS + len(nodes) / 10, _node_problem)
                 # The nodes of a resumed cluster look Ready before their kubelet is back.
                 await wait_kubelet(client, next(iter(nodes)))
-                await wait_answers(client, "/readyz", START_SECONDS)
+
+    async def _wait_hooks(self, servers: Servers) -> None:
+        """They mend the built-in roles, and add those that a feature gate calls for."""
+        async with servers.watching(*SERVERS), connect(self.workspace.kubeconfig) as client:
+            await wait_answers(client, "/readyz", START_SECONDS)
 
     async def _is_healthy(self, settings: str) -> bool:
         running = [self.workspace.server(name).is_running() for name in SERVERS]
@@ -253,7 +265,7 @@ class EmbeddedProvider(Provider):
         frozen.resume(self.workspace.servers)
         try:
             async with connect(self.workspace.kubeconfig) as client:
-                await wait_answers(client, "/readyz", seconds=5)
+                await wait_answers(client, USABLE, seconds=5)
         except DevenvError:
             return False
         return True

@@ -22,7 +22,7 @@ from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client, connect
-from devenv.kube.resources import NODES
+from devenv.kube.resources import NODES, USABLE
 from devenv.providers.embedded import flags, kubelet, template
 from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.readiness import wait_answers
@@ -33,11 +33,6 @@ CLIENTS = SERVERS[2:]
 MANAGER = "kube-controller-manager"
 START_SECONDS = 90
 PORT_ATTEMPTS = 5
-# Ready but for the two hooks whose objects the store already holds: see `template`.
-USABLE = (
-    "/readyz?exclude=poststarthook/rbac/bootstrap-roles"
-    "&exclude=poststarthook/scheduling/bootstrap-system-priority-classes"
-)
 
 
 def etcd_version_of(store: Path) -> str:

@@ -82,6 +82,13 @@ def test_a_reboot_with_the_port_taken_and_certificates_expired(stored, monkeypat
         assert_recovers(stored)
 
 
+def test_a_resumed_cluster_has_mended_its_built_in_roles(stored):
+    stored.kubectl("delete", "clusterrole", "system:basic-user")
+    kill(stored, "kubelet")
+    stored.up()
+    assert stored.get("clusterrole", "system:basic-user")
+
+
 def test_a_frozen_server_goes_on(stored):
     next(p for p in stored.processes() if p.name() == "kube-apiserver").suspend()
     before = set(stored.processes())

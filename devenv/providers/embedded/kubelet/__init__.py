@@ -4,6 +4,7 @@
 NODES_FILE = "nodes.json"
 SIMULATION_FILE = "simulation.json"
 EGRESS_SOCKET = "egress.sock"
+GATE = "gate"  # locked until the API answers, so that it can be started, and import, before
 NODE_GRACE_SECONDS = 300
 API_SOCKET = "kubelet.sock"  # what every node serves on API_PORT: logs and exec
 API_PORT = 10250

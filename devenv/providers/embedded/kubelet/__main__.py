@@ -10,10 +10,12 @@ import anyio
 
 from devenv.concurrency import each, task_group
 from devenv.errors import DevenvError
+from devenv.host import locks
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import CLAIMS, NAMESPACES, NODES, VOLUMES
 from devenv.providers.embedded.kubelet import (
+    GATE,
     NODES_FILE,
     SIMULATION_FILE,
     api,
@@ -40,6 +42,8 @@ async def simulate(kubeconfig: Path) -> None:
                 await nodes.reconcile(stored)
         await pods.loop.reconcile_all()
 
+    async with locks.hold(Path(GATE)):
+        pass
     async with connect(kubeconfig) as connected, task_group() as tasks:
         # The API server takes the name of a field's manager from this.
         client = Client(connected.transport.with_headers(("User-Agent", "kubelet")))
