@@ -9,7 +9,7 @@ from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
 IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
-CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "kind")
+CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "shrink", "kind")
 
 
 @click.command(help=__doc__)
@@ -25,6 +25,7 @@ def main(cases, runs, crds):
         "controller": [*python, "benchmarks.controller"],
         "proxy": [*python, "benchmarks.proxy"],
         "reload": [*python, "benchmarks.reload"],
+        "shrink": [*python, "benchmarks.shrink"],
         "kind": [*python, "tests.kind_equipment", "--", *python, "benchmarks.kind"],
     }
     for case in cases or CASES:

@@ -31,6 +31,7 @@ COMMANDS = {
     "env": "processes",
     "run": "scenarios",
     "list": "scenarios",
+    "shrink": "shrinking",
     "transitions": "transitions",
     "snapshot": "snapshots",
     "diff": "snapshots",
