@@ -18,7 +18,7 @@ from devenv.errors import Failure, Timeout
 from devenv.host.digests import digest
 from devenv.kube.apply import apply
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.managed_fields import managers_of
+from devenv.kube.managed_fields import is_edited, managers_of
 from devenv.kube.objects import Obj, dig, is_terminating, labels_of
 from devenv.kube.resources import CRDS
 from devenv.kube.retrying import patiently
@@ -59,11 +59,13 @@ def _other_owner(install: Install, desired: Obj, live: Obj) -> str:
     return f"{MANAGED_BY}={owner}" + (f", release {release}" if release else "")
 
 
-async def drifted(install: Install) -> list[tuple[Entry, Claim]]:
+async def drifted(install: Install, *, only_shared: bool = False) -> list[tuple[Entry, Claim]]:
     """Those of its objects that are no longer as it left them."""
-    held = list(install.ledger.held_by(install.holder))
+    held = [
+        (e, c) for e, c in install.ledger.held_by(install.holder) if e.claims[1:] or not only_shared
+    ]
     live = await inventory.look_up(install.client, (e for e, _ in held), install.crds.before)
-    return [(e, claim) for e, claim in held if not e.is_intact(claim, live.get(e.key))]
+    return [(e, c) for e, c in held if not e.is_intact(c, live.get(e.key), install.overriders)]
 
 
 class Applier:
@@ -153,10 +155,11 @@ class Applier:
                 install.ledger.confirm(entry, claim, None, content)
                 install.ledger.complete(claim)
                 continue
-            rivals = install.rivals(entry) if claim.is_written and claim.fields else []
-            if any(rival.fields and rival.digest not in ("", content) for rival in rivals):
-                install.note(f"{entry} is also in another component, so each `up` writes it twice")
-            if is_same and not self._is_forced and entry.is_intact(claim, found):
+            if (
+                is_same
+                and not self._is_forced
+                and entry.is_intact(claim, found, install.overriders)
+            ):
                 continue
             asks_for_nothing = _is_bare(obj) and (
                 is_existence_enough or claim.manager not in managers_of(found or {})
@@ -210,6 +213,10 @@ class Applier:
                 f"{entry}: {error.message}", cure if live and is_immutable else ""
             ) from error
         install.ledger.confirm(entry, claim, stored, digest(obj))
+        for rival in install.rivals(entry):
+            is_overridden = rival.is_written and is_edited(stored, rival.manager, rival.fields)
+            if is_overridden and rival.holder not in install.overriders:
+                install.note(f"{entry} is also in {rival.holder}, whose values it overrides")
         self.written.append(obj)
         self.changed |= _version(stored) != _version(live)
 

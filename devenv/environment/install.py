@@ -12,7 +12,7 @@ import anyio
 
 from devenv.concurrency import each
 from devenv.environment import built_images, inventory, proxying, sources
-from devenv.environment.apply import Applier
+from devenv.environment.apply import Applier, drifted
 from devenv.environment.components import helm, image, manifests, process
 from devenv.environment.live import AT_WORK, Install, Installed, LiveEnvironment
 from devenv.environment.prune import Action, Outcome, Wanted, listed, prune, unblock
@@ -69,9 +69,12 @@ async def install_all(
     await _prune(environment)  # while a departing controller can still honour its finalizers
     await _stop_departed(environment)
     ordered = await each(install_in_turn, components, limit=len(components))
+    may_have_interfered = components[1:] and any(each.state != "unchanged" for each in ordered)
+    for component in environment.in_order if may_have_interfered else []:
+        await _restore_shared(environment, component)
     await _prune(environment, is_last=True)
     await _forget_departed(environment)
-    if components[1:] and any(result.state != "unchanged" for result in ordered):
+    if may_have_interfered:
         await each(partial(_check_again, environment), components)
     _check_processes(environment)
     await environment.redact([result.error for result in ordered if result.error])
@@ -196,6 +199,15 @@ async def _help_along(install: Install, workload: Obj) -> None:
         raise Failure(f"{Ref.of(workload)} gets no pods: {refusal}", cure)
     for pod in await unblock(install.client, workload):
         install.note(f"deleted the pod {name_of(pod)}, which kept its update from rolling out")
+
+
+async def _restore_shared(environment: LiveEnvironment, component: Component) -> None:
+    """An earlier component may have written after it, or a later one has let its fields go."""
+    if (result := environment.results.get(component.name)) and result.lets_dependents_start:
+        install = Install(environment, component, _record(environment, component), result)
+        if await drifted(install, only_shared=True):
+            result.state, install.record.state = "ready", "interrupted"
+            await install_component(environment, component, result)
 
 
 async def _check_again(environment: LiveEnvironment, component: Component) -> None:

@@ -63,15 +63,16 @@ class Entry:
     def stale_claims(self, holders: Collection[str]) -> list[Claim]:
         return [c for c in self.claims if c.holder not in holders or c.state == "dropped"]
 
-    def is_intact(self, claim: Claim, live: Obj | None) -> bool:
-        """Whether the object is still as the claim's holder left it."""
+    def is_intact(self, claim: Claim, live: Obj | None, overriders: Collection[str] = ()) -> bool:
+        """Whether the object is as the claim's holder left it, but for what `overriders` set."""
+        excused = [each.manager for each in self.current_claims(overriders)]
         return (
             live is not None
             and claim.is_written
             and self.uid in ("", live["metadata"]["uid"])
             and not is_terminating(live)
             and (claim.manager != HELM or release_of(live) == claim.holder)
-            and not managed_fields.is_edited(live, claim.manager, claim.fields)
+            and not managed_fields.is_edited(live, claim.manager, claim.fields, excused)
         )
 
     def __str__(self) -> str:

@@ -25,7 +25,7 @@ from devenv.kube.resources import JOBS
 from devenv.providers.base import CLUSTER, Provider
 from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Component
-from devenv.spec.ordering import ancestors
+from devenv.spec.ordering import ancestors, in_turn
 
 # Pulling images takes minutes. Simulated pods start at once or never.
 TIMEOUT_SECONDS = 300
@@ -80,6 +80,11 @@ class LiveEnvironment:
     def note(self, result: ComponentResult, message: str) -> None:
         result.notes.append(self.redactor.text(message))
         self.emit(Notice(result.name, message))
+
+    @property
+    def in_order(self) -> list[Component]:
+        named = {component.name: component for component in self.plan.components}
+        return [named[name] for name in in_turn(self.plan.prerequisites)]
 
     @property
     def to_come(self) -> list[Component]:
@@ -150,6 +155,12 @@ class Install:
         """The components that it waits for. A scenario's is not in the plan, and follows all."""
         waits = self.environment.plan.prerequisites
         return ancestors(waits, waits.get(self.component.name, waits))
+
+    @cached_property
+    def overriders(self) -> set[str]:
+        """The holders after it in the plan. Where two define one object, the later one wins."""
+        holders = [component.holder for component in self.environment.in_order]
+        return set(holders[holders.index(self.holder) + 1 :] if self.holder in holders else ())
 
     @cached_property
     def crds(self) -> CrdReadiness:

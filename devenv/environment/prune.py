@@ -25,7 +25,7 @@ from devenv.kube.apply import withdraw
 from devenv.kube.client import Client
 from devenv.kube.dependents import Dependents
 from devenv.kube.errors import ApiError
-from devenv.kube.managed_fields import managers_of
+from devenv.kube.managed_fields import is_edited, managers_of
 from devenv.kube.objects import (
     Obj,
     annotations_of,
@@ -162,7 +162,11 @@ def _of_object(
     if facts is None:
         return Decision(Action.WAIT if entry.key in wanted.declared else Action.FORGET)
     if entry.key in needed:
-        is_written = any(claim.is_written for claim in entry.current_claims(wanted.holders))
+        # Only once an heir has all its fields, since those of the departing holder go.
+        is_written = any(
+            claim.is_written and not is_edited(facts.live, claim.manager, claim.fields)
+            for claim in entry.current_claims(wanted.holders)
+        )
         return Decision(Action.HAND_OVER if is_written else Action.WAIT)
     if not facts.is_ours:
         return Decision(Action.FORGET)

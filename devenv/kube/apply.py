@@ -15,8 +15,10 @@ from devenv.kube.errors import ApiError
 from devenv.kube.managed_fields import (
     entries_of,
     fields_of,
+    is_by_hand,
     managers_of,
     merge_patch,
+    renamed,
     united,
     without_conceded,
     without_shared_lists,
@@ -45,6 +47,9 @@ async def apply(
     `is_restoring` the last one leaves to controllers what they have taken over.
     """
     obj = _as_stored(_without_nulls(obj))
+    if live and (by_hand := fields_of(live, is_by_hand)):
+        whole = await client.get(await client.resource_of(obj), name_of(obj), namespace_of(obj))
+        earlier = " ".join([earlier, *renamed(obj, whole, by_hand, set(earlier.split()))])
     if live and is_restoring:
         obj = without_conceded(obj, live, earlier)
 

@@ -49,12 +49,13 @@ def fingerprint(obj: Obj, manager: str) -> str:
     return " ".join(sorted(map(_mark, _leaves(fields_of(obj, manager.__eq__)))))
 
 
-def is_edited(obj: Obj, manager: str, earlier: str | None) -> bool:
+def is_edited(obj: Obj, manager: str, earlier: str | None, excused: Collection[str] = ()) -> bool:
     """Whether a field of the `earlier` fingerprint was removed, or changed by a person.
 
     What a controller changes, such as a CA bundle or a number of replicas, is that controller's.
+    So it is with the `excused` managers.
     """
-    people = fields_of(obj, lambda other: other != manager and PEOPLE.match(other))
+    people = fields_of(obj, lambda other: other not in (manager, *excused) and PEOPLE.match(other))
     taken = set(map(_mark, {*_leaves(people)} - {*_leaves(fields_of(obj, manager.__eq__))}))
     if earlier is None:
         return bool(taken)
@@ -73,8 +74,7 @@ def united(obj: Obj, manager: str, managers: Collection[str], earlier: str = "")
         if name in managers:
             own.append((entry, fields))
             continue
-        is_by_hand = PEOPLE.match(name) and not name.startswith(("devenv/", "helm"))
-        if is_by_hand and (taken := _where(fields, lambda path: _mark(path) in marks)):
+        if is_by_hand(name) and (taken := _where(fields, lambda path: _mark(path) in marks)):
             own.append((entry, taken))
             entry = entry | {"fieldsV1": _where(fields, lambda path: _mark(path) not in marks)}
         entries += [entry] if entry.get("fieldsV1") else []
@@ -84,6 +84,40 @@ def united(obj: Obj, manager: str, managers: Collection[str], earlier: str = "")
     one = without(first, "subresource") | {"manager": manager, "operation": "Apply"}
     entries.append(one | {"fieldsV1": _united(fields for _, fields in own)})
     return entries
+
+
+def renamed(wanted: Any, live: Any, by_hand: Obj, earlier: set[str], path: str = "") -> set[str]:
+    """The marks of list items that were `earlier` ours, and to which someone gave another key.
+
+    The server takes such an item for a new one, so restoring ours would leave both.
+    """
+    marks: set[str] = set()
+    for step, branch in by_hand.items():
+        if isinstance(wanted, dict) and isinstance(live, dict):
+            inner = wanted.get(step[2:]), live.get(step[2:])
+            marks |= renamed(*inner, branch, earlier, f"{path}/{step}")
+        elif isinstance(wanted, list) and isinstance(live, list) and step.startswith("k:"):
+            key = json.loads(step[2:])
+            theirs = _item(live, key) or {}
+            if namesake := _item(wanted, key):
+                marks |= renamed(namesake, theirs, branch, earlier, f"{path}/{step}")
+                continue
+            for ours in wanted:
+                own_key = {name: ours.get(name, value) for name, value in key.items()}
+                was_at = f"{path}/k:{json.dumps(own_key, separators=(',', ':'))}"
+                is_alike = all(
+                    (name in theirs or not value)
+                    if isinstance(value, dict | list)
+                    else theirs.get(name) == value
+                    for name, value in without(ours, *key).items()
+                )
+                if is_alike and _mark(was_at) in earlier and not _item(live, own_key):
+                    marks.update(map(_mark, _leaves({step: branch}, path)))
+    return marks
+
+
+def is_by_hand(manager: str) -> bool:
+    return bool(PEOPLE.match(manager)) and not manager.startswith(("devenv/", "helm"))
 
 
 def without_conceded(wanted: Obj, live: Obj, earlier: str) -> Obj:
@@ -131,13 +165,15 @@ def _without(value: Any, tree: Obj) -> Any:
             if branch != {}
         }
     for selector, branch in tree.items() if isinstance(value, list) else ():
-        if selector.startswith("k:") and branch:  # a key that is left out has its default
-            key = json.loads(selector[2:]).items()
-            value = [
-                _without(item, branch) if all(item.get(k, v) == v for k, v in key) else item
-                for item in value
-            ]
+        if selector.startswith("k:") and branch:
+            meant = _item(value, json.loads(selector[2:]))
+            value = [_without(item, branch) if item is meant else item for item in value]
     return value
+
+
+def _item(items: list[Obj], key: Obj) -> Obj | None:
+    """A part of the key that an item leaves out has its default."""
+    return next((each for each in items if all(each.get(k, v) == v for k, v in key.items())), None)
 
 
 def _mark(path: str) -> str:

@@ -36,6 +36,18 @@ def among(needs: Needs, enabled: Sequence[str]) -> dict[str, list[str]]:
     )
 
 
+def in_turn(waits: Mapping[str, Sequence[str]]) -> list[str]:
+    """As in the file, but that each comes after those that it waits for."""
+    placed: dict[str, None] = {}
+    unplaced = [*reversed([*waits])]
+    while unplaced:
+        if needed := [name for name in waits[unplaced[-1]] if name not in placed]:
+            unplaced += reversed(needed)
+        else:
+            placed[unplaced.pop()] = None
+    return [*placed]
+
+
 def ancestors(waits: Mapping[str, Sequence[str]], names: Iterable[str]) -> set[str]:
     """These components, and all that they wait for, however indirectly."""
     found: set[str] = set()

@@ -319,3 +319,80 @@ def test_restoring_an_edit_leaves_an_autoscaler_its_replicas(site):
     site.patch(app, {"spec": {"revisionHistoryLimit": 4}})
     site.install(app)
     assert site.get(app)["spec"].items() >= {"replicas": 2, "revisionHistoryLimit": 3}.items()
+
+
+@pytest.mark.parametrize("needs", [{}, {"needs": []}], ids=["in-turn", "side-by-side"])
+def test_of_two_definitions_the_later_wins_and_then_nothing_is_written(site, needs):
+    shared, other = site.object("ConfigMap", "shared"), site.object("ConfigMap", "other")
+
+    def up(first, second, **options):
+        one = {"name": "one", "manifests": [shared | {"data": first}]}
+        two = {"name": "two", "manifests": [shared | {"data": second} if second else other]}
+        components = one, two | needs | {"profiles": ["two"]}
+        results = site.up(*components, **{"profiles": ("two",)} | options)
+        assert not any(result.error for result in results.values())
+        stored = site.get(shared)
+        again = site.up(*components, **{"profiles": ("two",)} | options)
+        assert {result.state for result in again.values()} == {"unchanged"}
+        assert site.get(shared) == stored
+        return stored["data"]
+
+    assert up({"x": "1", "w": "1"}, {"x": "2", "w": "2"}) == {"x": "2", "w": "2"}
+    first = {"x": "0", "w": "1", "z": "1"}
+    assert up(first, {"x": "2", "w": "2"}) == {"x": "2", "w": "2", "z": "1"}
+    assert up(first, {"x": "2"}) == {"x": "2", "w": "1", "z": "1"}
+    assert up(first, {"x": "2"}, profiles=()) == first
+    assert up(first, {"x": "2"}) == first | {"x": "2"}
+    assert up(first, None) == first
+
+
+def test_an_override_may_leave_with_a_required_field(charts, site):
+    def web(image):
+        labels, pod = {"app": "web"}, {"containers": [{"name": "c", "image": image}]}
+        template = {"metadata": {"labels": labels}, "spec": pod}
+        spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+        return site.object("Deployment", "web", "apps/v1", spec=spec)
+
+    def image():
+        return site.get(web(""))["spec"]["template"]["spec"]["containers"][0]["image"]
+
+    charts.write(templates=[web("one")])
+    base, override = charts.component(), {"name": "override", "manifests": [web("two")]}
+    charts.up(base, override)
+    assert {result.state for result in charts.up(base, override).values()} == {"unchanged"}
+    assert image() == "two"
+    assert [result.error for result in charts.up(base).values()] == [None]
+    assert image() == "one"
+
+
+def test_an_item_that_was_renamed_by_hand_is_not_doubled(site):
+    env = [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+    container = {"name": "c", "image": "app", "env": env, "ports": [{"containerPort": 80}]}
+    labels = {"app": "web"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+    web = site.object("Deployment", "web", "apps/v1", spec=spec)
+
+    def after(*edits):
+        at = "/spec/template/spec/containers/0"
+        patch = [{"op": "replace", "path": at + path, "value": value} for path, value in edits]
+        site.tool(
+            "kubectl",
+            "-n",
+            site.name,
+            "patch",
+            "deploy/web",
+            "--type=json",
+            "-p",
+            json.dumps(patch),
+        )
+        site.install(web)
+        site.install(web, state="unchanged")
+        return site.get(web)["spec"]["template"]["spec"]["containers"]
+
+    site.install(web)
+    before = site.get(web)["spec"]["template"]["spec"]["containers"]
+    assert after(("/name", "d")) == before
+    assert after(("/env/0/name", "X"), ("/ports/0/containerPort", 81)) == before
+    added = {"name": "OTHER", "value": "3"}
+    assert added in after(("/env/0", added))[0]["env"]

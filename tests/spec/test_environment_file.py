@@ -141,6 +141,11 @@ def test_the_order_is_that_of_the_file_unless_needs_says_otherwise(needs):
     assert bool(cycle) == any(name in reachable(plain, name) for name in NAMES)
     assert all(after in plain[name] for name, after in itertools.pairwise(cycle))
     assert all(reachable(waits, name) == reachable(plain, name) for name in NAMES)
+    if not cycle:
+        turns = ordering.in_turn(waits)
+        assert all(set(plain[name]) <= set(turns[: turns.index(name)]) for name in NAMES)
+        is_in_order = all(set(plain[name]) <= set(NAMES[: NAMES.index(name)]) for name in NAMES)
+        assert (turns == [*NAMES]) == is_in_order
 
 
 @given(st.permutations([*STAGE_OF, "Widget"]))
