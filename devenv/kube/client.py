@@ -80,6 +80,9 @@ class Client:
             for entry in listed
             if "/" not in entry["name"]
         ]
+        self._resources = {
+            key: each for key, each in self._resources.items() if key[0] != api_version
+        }
         self._resources.update({(api_version, found.kind): found for found in served})
         return served
 
