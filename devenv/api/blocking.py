@@ -110,6 +110,7 @@ class Environment:
     simulate = _method(aio.Environment.simulate)
     fault = _method(aio.Environment.fault)
     heal = _method(aio.Environment.heal)
+    settle = _method(aio.Environment.settle)
     save_evidence = _method(aio.Environment.save_evidence)
     get = _method(aio.Environment.get)
     objects = _method(aio.Environment.objects)

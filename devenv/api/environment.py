@@ -87,6 +87,7 @@ class AsyncEnvironment:
     simulate = _method(steps.Simulate, Data)
     fault = _method(steps.Fault, Data)
     heal = _method(steps.Heal, str)
+    settle = _method(steps.Settle, Duration)
     _apply = _method(steps.Apply, list)
 
     async def apply(

@@ -2,10 +2,12 @@
 
 import re
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
+
+import anyio
 
 from devenv.concurrency import background
 from devenv.environment import faults
@@ -26,6 +28,7 @@ from devenv.scenario.matching import Matcher
 from devenv.scenario.pods import Pods
 from devenv.scenario.recording import Recorder
 from devenv.scenario.selecting import Selection
+from devenv.scenario.settling import Pace
 from devenv.scenario.shell import Output, Shell
 from devenv.scenario.symptoms import Symptoms
 from devenv.spec import steps
@@ -43,6 +46,7 @@ class Outcome:
     """What a step that held has to show."""
 
     objects: list[Obj] = field(default_factory=list, repr=False)  # matched, patched or deleted
+    applied: list[Obj] = field(default_factory=list, repr=False)  # as they were sent
     refusal: str = ""  # the one that `fails` or `mayFail` named
     installed: ComponentResult | None = None
     captured: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -87,6 +91,7 @@ class Session:
     ) -> None:
         self.environment, self.recorder, self.symptoms = environment, recorder, symptoms
         self.health = HealthCheck(environment, symptoms)
+        self.pace = Pace(recorder, symptoms)
         self.scope = Scope.of(environment.plan)
         self.has_acted = False
         self.is_concluding = False  # from then on, even a command only looks
@@ -141,6 +146,10 @@ class Session:
                 grace = min(grace, step.within or grace) * self.has_acted
                 await expectation.wait(step.within or within, grace, self.faults.up_since)
                 outcome.objects, outcome.captured = expectation.objects, expectation.captured()
+            elif isinstance(step, steps.Settle):
+                await self.settle(
+                    lambda lull: lull >= step.lull, step.lull + (step.within or within)
+                )
             else:
                 await self._judge_action(step, outcome)
         finally:
@@ -149,6 +158,16 @@ class Session:
         if step.name and self.has_operator:
             self._endings[step.name] = await faults.revision(self.environment.client)
         return outcome
+
+    async def settle(self, is_enough: Callable[[float], bool], within: float) -> None:
+        """Until the seconds without news are enough, with no process down for a crash."""
+        with anyio.move_on_after(within):
+            async with aclosing(self.pace.lulls()) as lulls:
+                async for lull in lulls:
+                    if is_enough(lull):
+                        asked = anyio.current_time()
+                        if await self.faults.up_since() < asked:
+                            return
 
     def expectation(self, step: steps.Expect) -> Expectation:
         client = self.environment.client
@@ -198,10 +217,11 @@ class Session:
         revision, beginning = await faults.revision(environment.client), self.symptoms.now()
         written: list[Ref] = []
         is_new_action = not self.is_concluding
+        self.pace.note_action()
         try:
             match step:
                 case steps.Apply():
-                    sent = await editing.apply(environment, step, seconds)
+                    sent = outcome.applied = await editing.apply(environment, step, seconds)
                     written = [Ref.of(obj) for obj in sent + [o for o in sent if o.get("status")]]
                 case steps.Patch():
                     outcome.objects = await editing.patch(environment, step, seconds)
@@ -256,6 +276,7 @@ class Session:
         if component.process:
             symptoms.follow(name)
             symptoms.set_running(name, False)
+            self.pace.note_start(name)
             if not daemon.is_running():  # so that an earlier exit is not taken for this start's
                 await stop_process(workspace, name)
         result = await install_component(self.environment, component)

@@ -6,9 +6,9 @@ from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
 
 from devenv.errors import BadInput
 from devenv.host import folders
@@ -47,6 +47,28 @@ class Variant(Model):
     verdict: Annotated[Verdict, AnyCase] | None = None
 
 
+Disturbance = Literal["crash", "refuse", "lose-reply", "hold", "skip", "stale", "edit"]
+Trouble = Literal["exit", "busy", "stuck", "check", "missing", "extra", "remade", "differs"]
+
+
+class Accepted(Model):
+    """What `explore` may see by design. A key that is left out stands for any."""
+
+    reason: Annotated[Text, matching(r"(?s).*\S.*", "a few words on why it is by design")]
+    after: Annotated[list[Disturbance], OneOrMore] = Field(default_factory=list)
+    symptom: Annotated[list[Trouble], OneOrMore] = Field(default_factory=list)
+    kind: Text | None = Field(None, description="Of the object.")
+    name: Text | None = Field(None, description="Of the object, process or check; `*` is any text.")
+    field: Text | None = Field(None, description="The field that differs, or one around it.")
+    edit: Text | None = Field(None, description="The field that was edited, or one around it.")
+
+    @model_validator(mode="after")
+    def _check_narrow(self) -> Self:
+        if self.model_fields_set == {"reason"}:
+            raise ValueError("this would accept everything; give kind, name, field or edit")
+        return self
+
+
 def _path_or_body(value: Any) -> Any:
     if not isinstance(value, str | dict):
         raise ValueError("give a path, or `cluster` and `components` written in place")
@@ -70,6 +92,7 @@ class Header(Model):
     steps: list[Any] = Field(default_factory=list)
     reproduced: list[Any] | None = None
     fixed: list[Any] | None = None
+    accept: list[Accepted] = Field(default_factory=list)
 
 
 class ScenarioFile(Header):

@@ -382,6 +382,17 @@ class Heal(Step):
         return self.process
 
 
+class Settle(Step):
+    """Wait until the processes are up, and nothing new has happened for this long."""
+
+    action = "settle"
+    lull: Annotated[Time, Field(alias=action)] = Field(kw_only=False)
+    within: Time = None
+
+    def _summary(self) -> str:
+        return f"for {self.lull:g} s"
+
+
 AnyStep = (
     Apply
     | Patch
@@ -395,6 +406,7 @@ AnyStep = (
     | Simulate
     | Fault
     | Heal
+    | Settle
 )
 STEPS: dict[str, type[Step]] = {step.action: step for step in get_args(AnyStep)}
 

@@ -11,9 +11,9 @@ from devenv.environment.install import STEPS
 from devenv.errors import BadInput, Failure
 from devenv.events import Emit, Event, Finished, Working
 from devenv.kube.client import connect
+from devenv.kube.fields import fields_of
 from devenv.kube.objects import Obj, dig, namespace_of
 from devenv.transitions.bench import Bench
-from devenv.transitions.fields import fields_of
 from devenv.transitions.subject import Subject
 from devenv.transitions.trials import Trials
 from devenv.transitions.verdicts import Findings

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from devenv.kube.fields import ABSENT, Field, Item, changed, schema_of, value_at
 from devenv.kube.objects import Obj
+from devenv.kube.values import others
 from devenv.transitions.bench import Answer, Bench
-from devenv.transitions.fields import ABSENT, Field, Item, changed, schema_of, value_at
-from devenv.transitions.values import others
 from devenv.transitions.verdicts import Findings, Trial
 
 MOST_VALUES = 200

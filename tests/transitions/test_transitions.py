@@ -5,9 +5,9 @@ import pytest
 from devenv import api
 from devenv.api import aio
 from devenv.events import ignore
+from devenv.kube.values import others
 from devenv.transitions import subject
 from devenv.transitions.survey import survey_in
-from devenv.transitions.values import others
 from devenv.transitions.verdicts import Findings, Trial, classify
 from tests import manual
 from tests.project import ROOT

@@ -10,8 +10,8 @@ from typing import Any
 
 import rstr
 
+from devenv.kube.fields import schema_of
 from devenv.kube.objects import Obj
-from devenv.transitions.fields import schema_of
 
 MOST_SCALARS = 20
 MOST_ADDITIONS = 20  # of the properties that an object lacks
