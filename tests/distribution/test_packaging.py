@@ -43,8 +43,9 @@ def test_up_and_run_work_in_an_empty_folder(source, tmp_path, project):
     assert [result["verdict"] for result in results] == ["reproduced", "fixed"]
     assert list(project.folder.iterdir()) == []
 
-    # The image's build context is whole too.
+    # The image's build context is whole too, and no second copy of the package.
     bundled = next((tmp_path / "venv").glob("lib/*/site-packages/devenv/bundled"))
+    assert not (bundled / "devenv/cli").exists()
     for line in (bundled / "controller/Dockerfile").read_text().splitlines():
         if line.startswith("COPY"):
             assert all((bundled / path).exists() for path in line.split()[1:-1])
