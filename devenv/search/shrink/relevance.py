@@ -92,7 +92,7 @@ class Relevance:
     def waits_for_pods(self) -> dict[Location, Location]:
         """The last check of each workload's pods before a step acts on them, and that workload."""
         waits: dict[Touch, Touch] = {}
-        found, workloads = {}, list[Touch]()
+        found, workloads = dict[Location, Location](), list[Touch]()
         for touch in (t for t in self.touches if t in self.related and t.at[0] == "steps"):
             if touch.action == "expect" and touch.kind in WORKLOADS and "status" in touch.body:
                 meant = [w for w in workloads if w.name == touch.name or w.leaves & touch.leaves]
