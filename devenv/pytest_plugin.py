@@ -6,7 +6,7 @@ pytest loads this wherever devenv is installed, so the rest of devenv is importe
 import re
 import zlib
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatch
 from os.path import relpath
 from pathlib import Path
@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from devenv.api import Definition, Environment, Options
+    from devenv.api import Definition, Environment, Options, Pool
     from devenv.spec.scenario import Scenario
 
 __tracebackhide__ = True
 LIVE = pytest.StashKey[dict[str, "Environment"]]()  # by fixture
+POOL = pytest.StashKey["Pool"]()
 SIGNS = (  # of a scenario
     rb"apiVersion\W+devenv",
     rb"apiVersion\W+\w+/v1\b",
@@ -67,16 +68,28 @@ def devenv_shared(
     request: pytest.FixtureRequest, devenv_definition: "Definition"
 ) -> Iterator["Environment"]:
     """One environment for the whole run, or under xdist for each worker."""
-    yield from _environment(request, devenv_definition)
+    yield from _environment(request, devenv_definition, None)
 
 
 @pytest.fixture
 def devenv_pristine(
     request: pytest.FixtureRequest, devenv_definition: "Definition"
 ) -> Iterator["Environment"]:
-    """A new environment for this test alone. `@pytest.mark.devenv(...)` adjusts it."""
+    """A pristine environment for this test alone. `@pytest.mark.devenv(...)` adjusts it."""
     marker = request.node.get_closest_marker("devenv") or pytest.mark.devenv.mark
-    yield from _environment(request, devenv_definition, *marker.args, **marker.kwargs)
+    pool = _pool(request.session)
+    yield from _environment(request, devenv_definition, pool, *marker.args, **marker.kwargs)
+
+
+def _pool(session: pytest.Session) -> "Pool | None":
+    """The clusters that tests take turns on. A lone test is quicker without."""
+    from devenv import api
+
+    config = session.config
+    if POOL not in config.stash and session.items[1:]:
+        config.add_cleanup((stack := ExitStack()).close)
+        config.stash[POOL] = stack.enter_context(api.pool())
+    return config.stash.get(POOL, None)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -116,6 +129,7 @@ def _save_evidence(
 def _environment(
     request: pytest.FixtureRequest,
     usual: "Definition",
+    pool: "Pool | None",
     /,
     definition: "Definition" = None,
     **marked: Any,
@@ -130,7 +144,7 @@ def _environment(
         given: dict[str, Any] = {name: value for name, value in _options(config).items() if value}
         options = {"allow_existing": config.getoption("devenv_allow_existing")} | marked | given
         options["variables"] = {**marked.get("variables", {}), **given.get("variables", {})}
-        with api.temporary(definition, **options) as environment:
+        with api.temporary(definition, pool=pool, **options) as environment:
             live = config.stash.setdefault(LIVE, {})
             live[str(request.fixturename)] = environment
             yield environment
@@ -230,7 +244,9 @@ class ScenarioItem(pytest.Item):
         )
         with _without_traceback():
             self._check_overrides_apply()
-            [result] = blocking.function(runner.run)([self.scenario], settings, ignore)
+            [result] = blocking.function(runner.run)(
+                [self.scenario], settings, ignore, _pool(self.session)
+            )
         self.user_properties.append(("verdict", result.verdict))
         if result.verdict == "skipped":
             pytest.skip(result.reason)

@@ -6,13 +6,14 @@
 """
 
 from devenv.api.arguments import Definition, Options
-from devenv.api.blocking import Environment, down, run_scenarios, temporary, up
+from devenv.api.blocking import Environment, down, pool, reset, run_scenarios, temporary, up
 from devenv.errors import BadInput, Breakage, DevenvError, Failure
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.health import ComponentDied
 from devenv.scenario.reports.text import plain as story
 from devenv.scenario.results import Result
 from devenv.scenario.session import Outcome
+from devenv.scenario.temporary import Pool
 
 __all__ = [
     "BadInput",
@@ -24,9 +25,12 @@ __all__ = [
     "Failure",
     "Options",
     "Outcome",
+    "Pool",
     "Result",
     "Unmet",
     "down",
+    "pool",
+    "reset",
     "run_scenarios",
     "story",
     "temporary",

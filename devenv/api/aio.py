@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -13,6 +13,7 @@ from devenv.api.arguments import Definition, Options, StrPath
 from devenv.api.environment import AsyncEnvironment
 from devenv.environment import down as removing
 from devenv.environment import locating, secrets
+from devenv.environment import reset as resetting
 from devenv.environment import up as starting
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.report import Report
@@ -20,74 +21,44 @@ from devenv.errors import BadInput, DevenvError
 from devenv.events import Emit, ignore
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import catalog, runner, session
-from devenv.scenario import temporary as scenario_clusters
+from devenv.scenario import temporary as clusters
 from devenv.scenario.results import Result
+from devenv.scenario.temporary import Pool
 from devenv.spec.blueprint import check_overrides_apply
-from devenv.spec.scenario import Scenario
 
-__all__ = ["Environment", "Pool", "down", "pool", "run_scenarios", "temporary", "up"]
+__all__ = ["Environment", "Pool", "down", "pool", "reset", "run_scenarios", "temporary", "up"]
 __tracebackhide__ = True
 Environment = AsyncEnvironment
 
 
-class Pool:
-    """Clusters that are rewound between uses, which is far quicker than starting new ones."""
-
-    def __init__(self, clusters: scenario_clusters.Pool) -> None:
-        self._clusters = clusters
-
-    @asynccontextmanager
-    async def temporary(
-        self,
-        definition: Definition = None,
-        *,
-        allow_existing: bool = False,
-        on_event: Emit = ignore,
-        **options: Unpack[Options],
-    ) -> AsyncIterator[AsyncEnvironment]:
-        """A pristine environment. Its processes end with the block."""
-        blueprint = arguments.blueprint(definition, options)
-        preview = blueprint.preview()
-        check_overrides_apply(blueprint.overrides, [preview])
-        if capabilities_of(preview.cluster.provider).shared and not allow_existing:
-            raise BadInput(
-                "an existing cluster is neither pristine nor temporary.",
-                "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",
-            )
-        async with (
-            self._clusters.lend(preview, on_event) as cluster,
-            cluster.running(blueprint, on_event) as live,
-            _lent(*live) as environment,
-        ):
-            yield environment
-
-    async def _play(
-        self, scenarios: list[Scenario], settings: runner.Settings, on_event: Emit
-    ) -> list[Result]:
-        return await runner.Player(self._clusters, settings, on_event).run(scenarios)
-
-
-@asynccontextmanager
-async def pool(*, on_event: Emit = ignore) -> AsyncIterator[Pool]:
-    """Its clusters end with the block, or with the process if that is killed."""
-    async with scenario_clusters.pool(on_event) as clusters:
-        yield Pool(clusters)
+def pool(*, on_event: Emit = ignore) -> AbstractAsyncContextManager[Pool]:
+    """Clusters for `temporary` and `run_scenarios` to share. They are rewound between uses."""
+    return clusters.pool(on_event)
 
 
 @asynccontextmanager
 async def temporary(
     definition: Definition = None,
     *,
+    pool: Pool | None = None,
     allow_existing: bool = False,
     on_event: Emit = ignore,
     **options: Unpack[Options],
 ) -> AsyncIterator[AsyncEnvironment]:
     """A pristine environment that ends with the block, or with the process if that is killed."""
+    blueprint = arguments.blueprint(definition, options)
+    preview = blueprint.preview()
+    check_overrides_apply(blueprint.overrides, [preview])
+    if capabilities_of(preview.cluster.provider).shared and not allow_existing:
+        raise BadInput(
+            "an existing cluster is neither pristine nor temporary.",
+            "If this one can bear tests, pass allow_existing=True, or --devenv-allow-existing.",
+        )
     async with (
-        scenario_clusters.pool(on_event, reuses=False) as clusters,
-        Pool(clusters).temporary(
-            definition, allow_existing=allow_existing, on_event=on_event, **options
-        ) as environment,
+        nullcontext(pool) if pool else clusters.pool(on_event, reuses=False) as lender,
+        lender.lend(preview, on_event) as cluster,
+        cluster.running(blueprint, on_event) as live,
+        _lent(*live) as environment,
     ):
         yield environment
 
@@ -155,6 +126,13 @@ async def down(
     return workspace is not None
 
 
+async def reset(
+    file: StrPath | None = None, *, name: str | None = None, on_event: Emit = ignore
+) -> None:
+    """As `devenv reset`."""
+    await resetting.reset(locating.require(arguments.environment_file(file), name), on_event)
+
+
 async def run_scenarios(
     *wanted: StrPath,
     variants: Sequence[str] = (),
@@ -163,6 +141,7 @@ async def run_scenarios(
     repeat: int = 1,
     keep: bool = False,
     artifacts: StrPath | None = None,
+    pool: Pool | None = None,
     allow_existing: bool = False,
     on_event: Emit = ignore,
     **options: Unpack[Options],
@@ -183,4 +162,4 @@ async def run_scenarios(
         artifacts=Path(artifacts) if artifacts else None,
         allow_existing=allow_existing,
     )
-    return await runner.run(scenarios, settings, on_event)
+    return await runner.run(scenarios, settings, on_event, pool)

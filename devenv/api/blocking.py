@@ -13,6 +13,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from devenv.api import aio
 from devenv.api.arguments import Data
 from devenv.errors import BadInput, DevenvError
+from devenv.events import Emit, ignore
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -116,7 +117,18 @@ class Environment:
     objects = _method(aio.Environment.objects)
 
 
+@contextmanager
+def pool(*, on_event: Emit = ignore) -> Iterator[aio.Pool]:
+    """Clusters for `temporary` and `run_scenarios` to share. They are rewound between uses."""
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(aio.pool(on_event=on_event)) as opened,
+    ):
+        yield opened
+
+
 temporary = _block(aio.temporary)
 up = _block(aio.up)
 down = function(aio.down)
+reset = function(aio.reset)
 run_scenarios = function(aio.run_scenarios)

@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from devenv.environment.report import Report
 
 CRD_LINES = 12
+RESET_LINES = 20
+UNDOINGS = {
+    "added": "discarded",
+    "changed": "reverted",
+    "replaced": "reverted",
+    "removed": "restored",
+}
 
 
 @click.command()
@@ -102,6 +109,37 @@ def down(
     else:
         nothing = f"There is nothing to remove.{locating.others()}"
         output.result(f"Removed {', '.join(names)}." if names else nothing)
+
+
+@click.command()
+@options.selection
+@options.output
+def reset(file: Path | None, name: str | None, as_json: bool) -> None:
+    """Discard all that was done since `up`, and start the processes afresh.
+
+    \b
+    devenv reset
+    devenv reset --name hub
+    """
+    from devenv.cli.running import run
+    from devenv.environment import locating
+    from devenv.environment import reset as core
+
+    workspace = locating.require(file, name)
+    result = run(lambda emit: core.reset(workspace, emit))
+    undone = [(UNDOINGS[change], what) for change, what in result.undone]
+    if as_json:
+        listed = {done: [w for d, w in undone if d == done] for done in UNDOINGS.values()}
+        output.as_json({"name": workspace.name, "replaced": bool(result.replaced_since), **listed})
+        return
+    told = [each for each in undone if not each[1].startswith(("events ", "leases "))]
+    for done, what in told[:RESET_LINES]:
+        output.result(f"  {done:<10}", what)
+    if rest := len(told[RESET_LINES:]):
+        output.result(f"  and {rest} more, which `-o json` lists")
+    if result.replaced_since:
+        output.result("  discarded the whole cluster, and installed the components on a new one")
+    output.result(f"{workspace.name} is as `up` left it.")
 
 
 def show_report(report: "Report", as_json: bool, selection: str) -> None:

@@ -20,6 +20,7 @@ BROKEN_PIPE = 141  # as a shell reports it
 COMMANDS = {
     "up": "lifecycle",
     "down": "lifecycle",
+    "reset": "lifecycle",
     "status": "inspection",
     "logs": "inspection",
     "activity": "activity",

@@ -3,12 +3,16 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from devenv.cli import options, output
 from devenv.errors import BadInput, DevenvError
+
+if TYPE_CHECKING:
+    from devenv.scenario.results import Result
+    from devenv.spec.scenario import Scenario
 
 
 def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -43,6 +47,7 @@ def _check_writable(report: Path) -> None:
 )
 @click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="Run one share of N.")
 @click.option("--repeat", type=click.IntRange(1), default=1, help="Run each this many times.")
+@click.option("--watch", is_flag=True, help="Stay, and run them again when a file changes.")
 @click.option("--keep", is_flag=True, help="Leave each cluster running.")
 @click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML.")
 @click.option(
@@ -62,6 +67,7 @@ def run(
     shard: tuple[int, int],
     junit: Path | None,
     bisect: bool,
+    watch: bool,
     as_json: bool,
     **rest: Any,
 ) -> int:
@@ -71,6 +77,7 @@ def run(
 
     \b
     devenv run taint-effect-orphan
+    devenv run --watch
     devenv run repro.yaml --kubernetes-version 1.31 --kubernetes-version 1.34
     devenv run --shard 1/4 --junit report.xml
     git bisect run devenv run /tmp/repro.yaml -f devenv.yaml --bisect
@@ -88,7 +95,8 @@ def run(
         **{each.name: rest.pop(each.name) for each in fields(runner.Settings) if each.name in rest}
     )
     step_summary = Path(named) if (named := os.environ.get("GITHUB_STEP_SUMMARY")) else None
-    try:
+
+    def load() -> "list[Scenario]":
         scenarios = catalog.load(
             wanted,
             options.overrides(**rest),
@@ -97,9 +105,35 @@ def run(
             kubernetes_versions=kubernetes,
             helm_versions=helm,
         )
-        share = catalog.shard(scenarios, *shard)
         for report in filter(None, (junit, step_summary)):
             _check_writable(report)
+        return catalog.shard(scenarios, *shard)
+
+    def show(results: "list[Result]") -> None:
+        if junit:
+            junit.write_text(junit_report.document(results), encoding="utf-8")
+        if step_summary:
+            with step_summary.open("a", encoding="utf-8") as page:
+                page.write(markdown.summary(results))
+        if as_json:
+            output.as_json({"results": [result.to_json() for result in results]})
+        else:
+            stories.show_summary(results)
+        if watch:
+            output.progress("Watching for changes. Ctrl-C ends the watch, and removes the cluster.")
+
+    if watch:
+        if as_json or bisect or settings.keep:
+            raise click.UsageError("--watch goes with none of -o json, --bisect and --keep.")
+        from devenv.scenario import rerunning
+
+        running.run(
+            lambda emit: rerunning.watch(
+                load, settings, stories.telling(emit, False), show, output.error
+            )
+        )
+    try:
+        share = load()
         results = running.run(
             lambda emit: runner.run(share, settings, stories.telling(emit, as_json))
         )
@@ -107,15 +141,7 @@ def run(
         if bisect:  # a commit that cannot be tested is not a bad one
             error.exit_code = BISECT_SKIP
         raise
-    if junit:
-        junit.write_text(junit_report.document(results), encoding="utf-8")
-    if step_summary:
-        with step_summary.open("a", encoding="utf-8") as page:
-            page.write(markdown.summary(results))
-    if as_json:
-        output.as_json({"results": [result.to_json() for result in results]})
-    else:
-        stories.show_summary(results)
+    show(results)
     return bisect_code(results) if bisect else exit_code(results)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from anyio.abc import TaskStatus
 
 from devenv.concurrency import task_group
-from devenv.environment import down, locating, secrets, tools
+from devenv.environment import checkpoint, down, locating, secrets, tools
 from devenv.environment.live import AT_WORK, LiveEnvironment
 from devenv.environment.report import ComponentResult, Report
 from devenv.environment.state import State, locked
@@ -96,7 +96,9 @@ async def running(
                 workspace, state, plan, provider, emit, permissions.prune_data, part.keeps_builds
             )
             environment.installed |= state.components.keys() & part.skipping
-            await _clear_the_way(environment, permissions)
+            is_new = await _clear_the_way(environment, permissions)
+            if not state.is_temporary:
+                checkpoint.note_options(workspace, blueprint.overrides)
             async with task_group() as tasks:
                 tasks.start_soon(tools.link, environment)
                 tasks.start_soon(_start_cluster, environment, connection)
@@ -110,6 +112,9 @@ async def running(
         for server in workspace.server_daemons():
             if not server.is_running():
                 raise Breakage(server.exit_report(), "`devenv up` resumes the cluster.")
+        is_whole = is_new and not any(result.error for result in results)
+        if is_whole and provider.capabilities.rewinds_components and not state.is_temporary:
+            await checkpoint.take(environment)
         seconds = time.monotonic() - began
         identity = (workspace.name, provider.name, workspace.kubeconfig)
         yield environment, Report(*identity, state.is_simulated, seconds, state.ports, results)
@@ -127,8 +132,11 @@ def _plan(blueprint: Blueprint, workspace: Workspace, state: State) -> Plan:
     return blueprint.plan(workspace.name, lambda name: port_of(state, name))
 
 
-async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions) -> None:
-    """End what an interrupted command left, and deal with a cluster that no longer fits."""
+async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions) -> bool:
+    """End what an interrupted command left, and deal with a cluster that no longer fits.
+
+    Returns whether the cluster will be a new one.
+    """
     workspace, state, provider = environment.workspace, environment.state, environment.provider
     for daemon in frozen.resume(workspace.folder):
         environment.emit(Notice(CLUSTER, f"resumed {daemon.name}, which had been frozen"))
@@ -153,6 +161,7 @@ async def _clear_the_way(environment: LiveEnvironment, permissions: Permissions)
     state.provider, state.definition = provider.name, wanted
     state.is_simulated = not provider.capabilities.containers
     environment.save()
+    return permissions.recreate or not present
 
 
 async def _start_cluster(environment: LiveEnvironment, connection: AsyncExitStack) -> None:

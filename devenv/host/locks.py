@@ -2,8 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 
@@ -36,6 +36,18 @@ async def hold(folder: Path, on_wait: Callable[[], None] = lambda: None) -> Asyn
                 return
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def hold_new(folder: Path) -> Iterator[None]:
+    """As `hold`, of a name that nobody else wants. It is tied to no event loop."""
+    folder.mkdir(mode=0o700, parents=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _take(descriptor: int, mode: int) -> bool:

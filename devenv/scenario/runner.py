@@ -46,8 +46,12 @@ class Settings:
         return self.jobs or (max(1, (os.cpu_count() or 1) // 2) if start_fast else 1)
 
 
-async def run(scenarios: list[Scenario], settings: Settings, emit: Emit) -> list[Result]:
+async def run(
+    scenarios: list[Scenario], settings: Settings, emit: Emit, pool: Pool | None = None
+) -> list[Result]:
     """A result for each scenario and repetition, in order. Each is also emitted as `Judged`."""
+    if pool and not settings.keep:
+        return await Player(pool, settings, emit).run(scenarios)
     async with opened(settings, emit, reuses=len(scenarios) * settings.repeat > 1) as player:
         return await player.run(scenarios)
 
@@ -68,7 +72,7 @@ class Player:
         """See `run`."""
         repetitions = range(1, self.settings.repeat + 1)
         results = [Result(each, n) for n in repetitions for each in scenarios]
-        jobs = self._jobs(scenarios)
+        jobs = self.jobs_for(scenarios)
         places = {id(each): place for place, each in enumerate(_alike_together(scenarios))}
 
         async def play(result: Result) -> None:
@@ -82,23 +86,25 @@ class Player:
         self, scenario: Scenario, inspect: Inspect | None = None, patience: float | None = None
     ) -> Result:
         """Callers past `jobs` wait their turn. `inspect` follows the verdict, before the end."""
-        self._turns = self._turns or anyio.Semaphore(self._jobs([scenario]))
+        self._turns = self._turns or anyio.Semaphore(self.jobs_for([scenario]))
         async with self._turns:
             await self._play(result := Result(scenario, patience=patience), inspect)
         return result
 
     @asynccontextmanager
-    async def session(self, blueprint: Blueprint) -> AsyncIterator[Session]:
-        """On a pristine environment."""
-        async with (
-            self.pool.lend(blueprint.preview(), self.emit) as cluster,
-            cluster.running(blueprint, self.emit) as (environment, report),
-        ):
-            report.raise_first_error()
-            async with session.opened(environment, secrets.remembered(cluster.workspace)) as held:
-                yield held
+    async def session(self, of: Blueprint | Scenario) -> AsyncIterator[Session]:
+        """On a pristine environment. That of a scenario is brought up quietly, as for `play`."""
+        preview, emit = of.preview() if isinstance(of, Blueprint) else of.preview, self.emit
+        async with self.pool.lend(preview, self.emit) as cluster:
+            if isinstance(of, Scenario):
+                emit = partial(_relay, self.emit, of.header.name, Redactor())
+                of = of.blueprint(cluster.workspace.name, cluster.port)
+            async with cluster.running(of, emit) as (environment, report):
+                report.raise_first_error()
+                async with session.opened(environment, environment.redactor) as held:
+                    yield held
 
-    def _jobs(self, scenarios: list[Scenario]) -> int:
+    def jobs_for(self, scenarios: list[Scenario]) -> int:
         providers = [*map(_capabilities, scenarios)]
         if any(provider.shared for provider in providers) and not self.settings.allow_existing:
             raise BadInput(

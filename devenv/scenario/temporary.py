@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -179,12 +179,12 @@ def foundation_of(plan: Plan) -> tuple[str, set[str]]:
 
 
 class Pool:
-    """Lends clusters, and keeps those that come back for the next borrower."""
+    """Lends clusters, and keeps those that come back for the next borrower, on any event loop."""
 
     def __init__(self, *, reuses: bool) -> None:
         self._reuses = reuses
         self._idle: list[TemporaryCluster] = []
-        self._locks: dict[TemporaryCluster, AsyncExitStack] = {}
+        self._locks: dict[TemporaryCluster, ExitStack] = {}
 
     @asynccontextmanager
     async def lend(self, preview: Plan, emit: Emit) -> AsyncIterator[TemporaryCluster]:
@@ -195,7 +195,7 @@ class Pool:
         if idle:
             self._idle.remove(cluster := idle[-1])
         else:
-            cluster = await self._new(is_reused)
+            cluster = self._new(is_reused)
         try:
             yield cluster
         finally:
@@ -213,16 +213,16 @@ class Pool:
         with anyio.CancelScope(shield=True):
             await each(partial(self._remove, emit), list(self._locks))
 
-    async def _new(self, is_reused: bool) -> TemporaryCluster:
-        workspace = Workspace.named(f"run-{secrets.token_hex(3)}")
+    def _new(self, is_reused: bool) -> TemporaryCluster:
+        workspace = Workspace.named(f"run-{secrets.token_hex(4)}")
         cluster = TemporaryCluster(workspace, is_reused=is_reused)
-        self._locks[cluster] = AsyncExitStack()
-        await self._locks[cluster].enter_async_context(locks.hold(workspace.folder))
+        self._locks[cluster] = ExitStack()
+        self._locks[cluster].enter_context(locks.hold_new(workspace.folder))
         cluster.state.save(workspace)
         return cluster
 
     async def _remove(self, emit: Emit, cluster: TemporaryCluster) -> None:
-        async with self._locks.pop(cluster):
+        with self._locks.pop(cluster):
             if cluster.state.is_temporary:
                 await down.remove(cluster.workspace, emit)
 

@@ -3,13 +3,13 @@
 import re
 import shlex
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 
-from devenv.concurrency import background
+from devenv.concurrency import background, each
 from devenv.environment.processes import building
 from devenv.environment.processes.recipe import Recipe
 from devenv.environment.processes.runner import Runner, stop_process
@@ -35,11 +35,32 @@ async def stop(workspace: Workspace, name: str, emit: Emit) -> None:
 async def start(workspace: Workspace, name: str, emit: Emit, *, anew: bool = False) -> bool:
     """`anew` restarts one that runs. Returns whether it was started."""
     async with _runner(workspace, name, emit) as runner, locked(workspace, emit):
-        _check_vacant(runner.daemon)
+        check_vacant(runner.daemon)
         if runner.daemon.is_running() and not anew:
             return False
         await _start(runner)
         return True
+
+
+def names(state: State) -> list[str]:
+    return [name for name, record in state.components.items() if record.kind == "process"]
+
+
+async def start_as_built(
+    workspace: Workspace, waits: Mapping[str, Sequence[str]], inputs: Mapping[str, str], emit: Emit
+) -> None:
+    """The stopped processes of a locked workspace, each after those that it waits for."""
+    ready = {name: anyio.Event() for name in waits}
+
+    async def start_in_turn(name: str) -> None:
+        for earlier in waits[name]:
+            await ready[earlier].wait()
+        async with _runner(workspace, name, emit) as runner:
+            await runner.prepare()
+            await runner.start(inputs[name])
+        ready[name].set()
+
+    await each(start_in_turn, waits, limit=len(waits))
 
 
 async def dotenv(workspace: Workspace, name: str, emit: Emit) -> Path:
@@ -60,7 +81,7 @@ async def run_instead(workspace: Workspace, name: str, command: Sequence[str], e
         daemon = runner.daemon
         with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             async with locked(workspace, emit):
-                _check_vacant(daemon)
+                check_vacant(daemon)
                 was_running = daemon.is_running()
                 await place.enter_async_context(locks.hold(daemon.substitute))
                 await runner.prepare()
@@ -123,7 +144,7 @@ async def _runner(workspace: Workspace, name: str, emit: Emit) -> AsyncIterator[
         yield Runner(workspace, client, recipe, emit, lambda text: emit(Notice(name, text)))
 
 
-def _check_vacant(daemon: Daemon) -> None:
+def check_vacant(daemon: Daemon) -> None:
     if daemon.is_substituted():
         raise BadInput(
             f"`devenv exec --as {daemon.name}` is running a command in its place.",

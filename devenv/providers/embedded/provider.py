@@ -124,8 +124,7 @@ class EmbeddedProvider(Provider):
             if at_rest:
                 await rewinder.rest()
             values = await rewinder.store.contents()
-        store = {"revision": rewinder.store.revision, "values": values, "nodes": self._node_names}
-        return {"store": store, "simulation": asdict(self._simulation)}
+        return {"revision": rewinder.store.revision, "values": values, "nodes": self._node_names}
 
     async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
         from devenv.providers.embedded import rewind
@@ -133,17 +132,17 @@ class EmbeddedProvider(Provider):
         frozen.resume(self.workspace.servers)
         for name in (name for name in SERVERS if not self.workspace.server(name).is_running()):
             raise InDoubt(f"{name} has stopped")
-        ready, store = self.folder / "ready", rewind.Checkpoint(**checkpoint["store"])
+        ready, store = self.folder / "ready", rewind.Checkpoint(**checkpoint)
         if not ready.exists():
             raise InDoubt("an earlier command was interrupted")
         unfinished = ready.with_name("rewinding")
         ready.rename(unfinished)  # after an interruption, the next `up` restarts the servers
-        await self._change_simulation(**checkpoint["simulation"])
+        await self._change_simulation(added=[], stopped_nodes=[])
         async with self._rewinder() as rewinder:
             undone = await rewinder.rewind(store)
-        checkpoint["store"] = vars(store)
+        checkpoint.update(vars(store))
         unfinished.rename(ready)
-        return undone
+        return [each._replace(what=rewind.object_at(each.what)) for each in undone]
 
     @asynccontextmanager
     async def _rewinder(self) -> AsyncIterator["Rewinder"]:

@@ -35,6 +35,7 @@ HISTORY = 1000  # revisions that outlast a rewind, for watches that reconnect
 KEPT_BY_API_SERVER = ("admissionpolic", "/resourcequotas/", "/limitranges/")
 # The garbage collector looks for kinds that came or went only every 30 s.
 KINDS = ("/customresourcedefinitions/", "/apiservices/")
+OLD_NAMES = {"minions": "nodes", "specs": "services", "controllers": "replicationcontrollers"}
 # Garbage, of a kind that no webhook is asked about.
 CANARY = {
     "apiVersion": "admissionregistration.k8s.io/v1",
@@ -70,6 +71,15 @@ class Checkpoint:
 def _is_heartbeat(key: str, node_leases: Collection[str]) -> bool:
     lease = key.partition("/leases/")[2]
     return lease in node_leases or lease.startswith("kube-system/apiserver-")
+
+
+def object_at(key: str) -> str:
+    """As `RESOURCE [NAMESPACE/]NAME`."""
+    resource, *place = key.split("/")[2:]
+    if "." in resource or resource == "services":
+        group, resource = resource, place.pop(0)
+        resource = f"{resource}.{group}" if "." in group else resource
+    return f"{OLD_NAMES.get(resource, resource)} {'/'.join(place)}"
 
 
 def misled(differences: list[Difference]) -> set[str]:
