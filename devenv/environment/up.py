@@ -115,6 +115,7 @@ async def running(
         is_whole = is_new and not any(result.error for result in results)
         if is_whole and provider.capabilities.rewinds_components and not state.is_temporary:
             await checkpoint.take(environment)
+        await provider.learn_kinds(environment.client, wait=state.is_temporary)
         seconds = time.monotonic() - began
         identity = (workspace.name, provider.name, workspace.kubeconfig)
         yield environment, Report(*identity, state.is_simulated, seconds, state.ports, results)

@@ -11,6 +11,7 @@ from anyio.abc import TaskStatus
 from devenv.errors import BadInput, Breakage
 from devenv.events import Emit
 from devenv.host.workspace import Workspace
+from devenv.kube.client import Client
 from devenv.spec.cluster import Cluster
 from devenv.spec.simulation import Rule
 
@@ -89,6 +90,10 @@ class Provider(ABC):
     async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
         """Of a cluster whose processes have been stopped. Returns what it has undone."""
         raise BadInput(f"the {self.name} provider cannot rewind.")
+
+    async def learn_kinds(self, client: Client, *, wait: bool) -> None:
+        """Have Kubernetes' controllers know of every CRD now, if that can be hastened."""
+        return
 
     async def host_address(self) -> HostAddress | None:
         """Of a started cluster. None if its API server cannot reach this machine."""

@@ -54,7 +54,8 @@ class HealthCheck:
         self.check_daemons()
         self._check_not_frozen([*self._servers(), *(workspace.daemons() if is_final else ())])
         try:
-            await self._environment.client.read("GET", "/livez")
+            # The whole of /livez fails in a server's first second, when it already works.
+            await self._environment.client.read("GET", "/livez/etcd")
         except ApiError as error:
             raise Breakage(f"the API server is not healthy:\n{error}") from None
         await self._symptoms.refresh()
@@ -62,7 +63,7 @@ class HealthCheck:
 
     def check_daemons(self) -> None:
         for daemon in self._servers():
-            if not daemon.is_running():
+            if not (daemon.is_running() or daemon.is_substituted()):
                 raise Breakage(daemon.exit_report())
         self._symptoms.poll()
         own = {each.name for each in self._environment.plan.components}

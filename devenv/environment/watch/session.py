@@ -174,7 +174,7 @@ class _Session:
                 self._alive.remove(daemon.name)
                 self._listener.on_error(Failure(daemon.exit_report()))
         for server in workspace.server_daemons():
-            if not (self._is_file_due or server.is_running()):
+            if not (self._is_file_due or server.is_running() or server.is_substituted()):
                 self._is_file_due = True  # only a whole `up` resumes the cluster
                 cure = "The next change to a file resumes the cluster."
                 self._listener.on_error(Breakage(server.exit_report(), cure))

@@ -18,7 +18,7 @@ from devenv.host import frozen, locks, toolchain
 from devenv.host.folders import write_private
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
-from devenv.kube.client import connect
+from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, condition, name_of
 from devenv.kube.resources import NODES, USABLE
 from devenv.providers import kind_config
@@ -31,7 +31,7 @@ from devenv.providers.base import (
     InDoubt,
     Provider,
 )
-from devenv.providers.embedded import flags, kubelet
+from devenv.providers.embedded import controllers, flags, kubelet
 from devenv.providers.embedded.head_start import HeadStart
 from devenv.providers.embedded.kubelet.script import Simulation
 from devenv.providers.embedded.servers import (
@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 
 # Raise it when servers that an older devenv left running will no longer do. They are restarted.
 REVISION = 4
+REWIND_SECONDS = 30
 
 
 class EmbeddedProvider(Provider):
@@ -137,12 +138,18 @@ class EmbeddedProvider(Provider):
             raise InDoubt("an earlier command was interrupted")
         unfinished = ready.with_name("rewinding")
         ready.rename(unfinished)  # after an interruption, the next `up` restarts the servers
-        await self._change_simulation(added=[], stopped_nodes=[])
-        async with self._rewinder() as rewinder:
-            undone = await rewinder.rewind(store)
+        with anyio.move_on_after(REWIND_SECONDS) as attempt:
+            await self._change_simulation(added=[], stopped_nodes=[])
+            async with self._rewinder() as rewinder:
+                undone = await rewinder.rewind(store)
+        if attempt.cancelled_caught:
+            raise InDoubt(f"its rewind did not end in {REWIND_SECONDS} s")
         checkpoint.update(vars(store))
         unfinished.rename(ready)
         return [each._replace(what=rewind.object_at(each.what)) for each in undone]
+
+    async def learn_kinds(self, client: Client, *, wait: bool) -> None:
+        await controllers.learn_kinds(self.workspace, self.folder, client, wait=wait)
 
     @asynccontextmanager
     async def _rewinder(self) -> AsyncIterator["Rewinder"]:

@@ -5,7 +5,6 @@ they have all gone to sleep on a store that equals the checkpoint. Those whose m
 that are replaced, and if the API server is one of them, the rewind is refused.
 """
 
-import operator
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +16,11 @@ from devenv.concurrency import each
 from devenv.host.stopping import marked, stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
-from devenv.kube.objects import Obj, dig, name_of
+from devenv.kube.objects import Obj, dig
 from devenv.kube.resources import EVENTS
-from devenv.kube.watch import Mirror, wait_until
 from devenv.providers.base import Difference, InDoubt
-from devenv.providers.embedded import servers
-from devenv.providers.embedded.servers import CLIENTS, MANAGER
+from devenv.providers.embedded import controllers
+from devenv.providers.embedded.servers import CLIENTS, MANAGER, wait_kubelet
 from devenv.providers.embedded.store import Store, Version
 
 MOST_DIFFERENCES = 2000  # past it, a new cluster is quicker
@@ -36,15 +34,6 @@ KEPT_BY_API_SERVER = ("admissionpolic", "/resourcequotas/", "/limitranges/")
 # The garbage collector looks for kinds that came or went only every 30 s.
 KINDS = ("/customresourcedefinitions/", "/apiservices/")
 OLD_NAMES = {"minions": "nodes", "specs": "services", "controllers": "replicationcontrollers"}
-# Garbage, of a kind that no webhook is asked about.
-CANARY = {
-    "apiVersion": "admissionregistration.k8s.io/v1",
-    "kind": "ValidatingWebhookConfiguration",
-    "metadata": {
-        "name": "devenv-canary",
-        "ownerReferences": [{"apiVersion": "v1", "kind": "Namespace", "name": "-", "uid": "gone"}],
-    },
-}
 
 
 @dataclass
@@ -135,7 +124,8 @@ class Rewinder:
         if undone and checkpoint.revision > HISTORY:
             await self.store.compact(checkpoint.revision - HISTORY)
         if self._stopped:
-            await self._start_stopped(checkpoint)
+            await controllers.start(self.workspace, self.folder, self.client, self._stopped)
+            await wait_kubelet(self.client, checkpoint.nodes[0])
         return undone
 
     async def rest(self) -> bool:
@@ -189,17 +179,6 @@ class Rewinder:
         if running := {*(names if psutil.LINUX else CLIENTS)} - self._stopped:
             await stop(*(self.workspace.server(name).folder for name in running))
             self._stopped |= running
-
-    async def _start_stopped(self, checkpoint: Checkpoint) -> None:
-        resource = await self.client.resource_of(CANARY)
-        await self.client.apply(CANARY, "devenv")
-        for name in self._stopped:
-            servers.relaunch(self.workspace, self.folder, name)
-        await servers.wait_kubelet(self.client, checkpoint.nodes[0])
-        # The garbage collector is the last to start. It may also wait for a process's webhook.
-        with anyio.move_on_after(REST_SECONDS):
-            await wait_until(Mirror(self.client, resource, name=name_of(CANARY)), operator.not_)
-        await self.client.delete(resource, name_of(CANARY))
 
 
 def _is_asleep(process: psutil.Process) -> bool:
