@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import stat
+import uuid
 
 import pytest
 
@@ -54,18 +55,28 @@ def cluster(shared_project):
         "NO_PROXY": "",
     }
     assert project.up()["apps"]["state"] == "ready"
+    # Kubernetes takes five seconds over it, which pass during the other tests.
     project.kubectl("create", "namespace", "doomed")
     project.kubectl("-n", "doomed", "create", "deployment", "d", "--image=x")
     project.kubectl("delete", "namespace", "doomed", "--wait=false")
     return project
 
 
+@pytest.fixture
+def space(cluster):
+    """The option for a namespace of the test's own. What is in `default` is only read."""
+    name = uuid.uuid4().hex
+    cluster.kubectl("create", "namespace", name)
+    cluster.kubectl("-n", name, "wait", "--for=create", "serviceaccount/default")
+    return f"--namespace={name}"
+
+
 def test_nodes_are_named_labelled_and_tainted_as_on_kind(cluster):
     nodes = {node["metadata"]["name"]: node for node in cluster.get("nodes")["items"]}
     assert list(nodes) == ["test-control-plane", "test-worker", "test-worker2", "test-worker3"]
     assert nodes["test-worker2"]["metadata"]["labels"]["pool"] == "apps"
-    assert "taints" not in nodes["test-worker"]["spec"]
-    assert nodes["test-worker3"]["spec"]["taints"][0]["value"] == "yes"
+    assert "taints" not in nodes["test-worker2"]["spec"]
+    assert "yes" in [taint.get("value") for taint in nodes["test-worker3"]["spec"]["taints"]]
     assert len(cluster.get("leases", "-n", "kube-node-lease")["items"]) == 4
 
 
@@ -78,37 +89,47 @@ def test_workloads_are_ready_and_say_that_they_are_simulated(cluster):
     assert len({pod["status"]["podIP"] for pod in pods}) == len(pods)
 
 
-def test_eviction_and_garbage_collection(cluster):
-    cluster.kubectl("drain", "test-worker", "--ignore-daemonsets", "--pod-selector=app=web")
-    cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
-    assert {p["spec"]["nodeName"] for p in cluster.get("pods", "-l", "app=web")["items"]} == {
-        "test-worker2"
-    }
-    cluster.kubectl("delete", "deployment", "web", "--cascade=foreground", "--timeout=60s")
-    assert cluster.kubectl("get", "pods", "-l", "app=web", "-oname") == ""
+def test_eviction_and_garbage_collection(cluster, space):
+    def nodes():
+        return {pod["spec"]["nodeName"] for pod in cluster.get(space, "pods")["items"]}
+
+    cluster.kubectl(
+        space, "create", "-f-", input=json.dumps(workload("Deployment", "moved", replicas=3))
+    )
+    cluster.kubectl(space, "rollout", "status", "deployment/moved", "--timeout=60s")
+    assert "test-worker" in nodes()
+    try:
+        cluster.kubectl("drain", "test-worker", "--ignore-daemonsets", "--pod-selector=app=moved")
+        cluster.kubectl(space, "rollout", "status", "deployment/moved", "--timeout=60s")
+        assert nodes() == {"test-worker2"}
+    finally:
+        cluster.kubectl("uncordon", "test-worker")
+    cluster.kubectl(space, "delete", "deployment", "moved", "--cascade=foreground", "--timeout=60s")
+    assert cluster.kubectl(space, "get", "pods", "-oname") == ""
 
 
-def test_a_readiness_gate_is_honoured(cluster):
+def test_a_readiness_gate_is_honoured(cluster, space):
     spec = POD | {"readinessGates": [{"conditionType": "example.io/open"}]}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "gated"}, "spec": spec}
-    cluster.kubectl("apply", "-f-", input=json.dumps(pod))
-    cluster.kubectl("wait", "pod/gated", "--for=condition=Ready=False")
+    cluster.kubectl(space, "apply", "-f-", input=json.dumps(pod))
+    cluster.kubectl(space, "wait", "pod/gated", "--for=condition=Ready=False")
     patch = {"status": {"conditions": [{"type": "example.io/open", "status": "True"}]}}
-    cluster.kubectl("patch", "pod/gated", "--subresource=status", "-p", json.dumps(patch))
-    cluster.kubectl("wait", "pod/gated", "--for=condition=Ready")
+    cluster.kubectl(space, "patch", "pod/gated", "--subresource=status", "-p", json.dumps(patch))
+    cluster.kubectl(space, "wait", "pod/gated", "--for=condition=Ready")
 
 
 def test_a_node_that_was_given_up_on_returns_but_one_marked_not_ready_stays(cluster):
-    for node, status, reason in (
-        ("worker3", "False", "Test"),
-        ("control-plane", "Unknown", "NodeStatusUnknown"),
-    ):
+    def mark(node, status, reason):
         patch = {"status": {"conditions": [{"type": "Ready", "status": status, "reason": reason}]}}
-        cluster.kubectl(
-            "patch", f"node/test-{node}", "--subresource=status", "-p", json.dumps(patch)
-        )
-    cluster.kubectl("wait", "node/test-control-plane", "--for=condition=Ready")
-    cluster.kubectl("wait", "node/test-worker3", "--for=condition=Ready=False", "--timeout=0")
+        cluster.kubectl("patch", node, "--subresource=status", "-p", json.dumps(patch))
+
+    try:
+        mark("node/test-worker3", "False", "Test")
+        mark("node/test-control-plane", "Unknown", "NodeStatusUnknown")
+        cluster.kubectl("wait", "node/test-control-plane", "--for=condition=Ready")
+        cluster.kubectl("wait", "node/test-worker3", "--for=condition=Ready=False", "--timeout=0")
+    finally:
+        mark("node/test-worker3", "True", "KubeletReady")
 
 
 def test_calls_into_a_pod_fail_at_once_and_say_why(cluster):
