@@ -15,6 +15,7 @@ from devenv.environment.prune import discard_edited_job
 from devenv.environment.rewrite import Rewriter
 from devenv.environment.stand_in import refusals
 from devenv.errors import Failure, Timeout
+from devenv.host import limits
 from devenv.host.digests import digest
 from devenv.kube.apply import apply
 from devenv.kube.errors import ApiError, UnknownKind
@@ -27,6 +28,7 @@ from devenv.kube.watch import wait_gone
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 CRD_DELETION_SECONDS = 5  # after which the CRD wait says what holds it back
+SERVER_FILES = 100  # that it keeps open, besides a connection to etcd for each CRD
 
 
 def guard(install: Install, desired: Iterable[Obj], live: dict[str, Obj]) -> None:
@@ -86,6 +88,16 @@ class Applier:
         """Custom resources go last, once their CRDs can serve them."""
         install, own_crds = self._install, defined_kinds(objects)
         install.environment.remember_secrets(objects)
+        is_local = not install.environment.provider.capabilities.containers
+        if (
+            is_local
+            and own_crds
+            and not limits.has_room_for(needed := len(own_crds) + SERVER_FILES)
+        ):
+            install.note(
+                f"the API server needs {needed} open files for these CRDs, and may stop answering;"
+                " raise the hard limit (`ulimit -Hn`), and run `devenv up --recreate`"
+            )
         served: list[Obj] = []
         of_own_crds: list[Obj] = []
         of_later_crds: list[Obj] = []

@@ -13,3 +13,8 @@ def allow_open_files() -> None:
     if soft != resource.RLIM_INFINITY and soft < wanted:
         with suppress(ValueError, OSError):  # the system's own ceiling may be lower
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def has_room_for(files: int) -> bool:
+    soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return soft == resource.RLIM_INFINITY or files <= soft

@@ -199,3 +199,9 @@ def test_a_late_webhook_is_waited_for_and_a_denial_is_not(site, guarded):
     assert reviewed == ["late", "weak"]
     assert "too weak" in error
     assert "hunter2" not in error and base64.b64encode(b"hunter2").decode() not in error
+
+
+def test_more_crds_than_the_server_has_files_for_are_warned_of(site, monkeypatch):
+    monkeypatch.setattr("resource.getrlimit", lambda which: (101, 101))
+    assert site.install(site.crd()).notes == []
+    assert "needs 102 open files" in site.install(site.crd(), site.crd("Gadget")).notes[0]
