@@ -40,8 +40,8 @@ class Unmet(Failure):
 
 
 class Expectation(ABC):
-    def __init__(self, step: Expect) -> None:
-        self.step = step
+    def __init__(self, step: Expect, client: Client, recorder: Recorder) -> None:
+        self.step, self._client, self._recorder = step, client, recorder
         self.matched: dict[Any, Obj] = {}
 
     async def wait(self, within: float, grace: float = 0, up_since: UpSince | None = None) -> None:
@@ -85,6 +85,18 @@ class Expectation(ABC):
     @abstractmethod
     async def saw_reaction(self) -> bool:
         """Whether it came true after the last step that acted, and not by that step's own hand."""
+
+    async def _check_namespace(self, name: object) -> None:
+        if not (name and isinstance(name, str) and patterns.allows_none(self.step.wanted_count)):
+            return
+        known = [*map(name_of, await self._client.items(NAMESPACES, none_if=403))]
+        if known and name not in known and not await self._recorder.has_seen("Namespace", name):
+            raise BadInput(
+                f"there has been no namespace {name!r}, so this check cannot fail;"
+                f" {suggestion(name, known)}",
+                "To say that the namespace itself is absent, expect it with `count: 0`."
+                " For a request to one that is not there, match its name with $regex.",
+            )
 
     async def _last(self, seconds: float, up_since: UpSince | None) -> None:
         """A process that is down shows nothing, so the time begins anew when it is back."""
@@ -137,8 +149,8 @@ class OfObjects(Expectation):
     _batches: ObjectReceiveStream[list[Change]]
 
     def __init__(self, step: Expect, client: Client, schemas: Schemas, recorder: Recorder) -> None:
-        super().__init__(step)
-        self._client, self._schemas, self._recorder = client, schemas, recorder
+        super().__init__(step, client, recorder)
+        self._schemas = schemas
         self._matcher = Matcher(step.pattern)
         self._is_checked = False
         self._selected: dict[Key, Obj] = {}
@@ -186,7 +198,8 @@ class OfObjects(Expectation):
                 await self._advance()
                 if self.is_absence:
                     await self._read_schema()
-                    await self._check_namespace()
+                    if not self._selected:
+                        await self._check_namespace(selection.namespace)
                 yield
         except ApiError as error:  # what cannot be read is not thereby absent
             trouble = BadInput if error.status == 400 else Breakage
@@ -204,22 +217,13 @@ class OfObjects(Expectation):
         pattern, schema = self.step.pattern, await self._schemas.of(self._selection.resource)
         seen = [decoded(obj) for obj in self._selected.values()]
         misspelling.check(pattern, schema, seen)
+        if not seen:
+            resource = self._selection.resource
+            misspelling.check_name(self._selection.name, [(resource.group, resource.plural)])
         for path in self.step.captures.values():
             misspelling.check(patterns.pattern_of(path) | {"kind": pattern["kind"]}, schema, seen)
         self._matcher, self._is_checked = Matcher(pattern, schema), True
         self._take([Change(obj, obj) for obj in self._selected.values()])
-
-    async def _check_namespace(self) -> None:
-        name = self._selection.namespace
-        if not name or self._selected or not patterns.allows_none(self.step.wanted_count):
-            return
-        known = [*map(name_of, await self._client.items(NAMESPACES, none_if=403))]
-        if known and name not in known and not await self._recorder.has_seen("Namespace", name):
-            raise BadInput(
-                f"there has been no namespace {name!r}, so this check cannot fail;"
-                f" {suggestion(name, known)}",
-                "To say that the namespace itself is absent, expect it with `count: 0`.",
-            )
 
     async def _advance(self) -> None:
         self._take(await self._batches.receive())
@@ -295,9 +299,11 @@ class OfObjects(Expectation):
 
 
 class OfSymptoms(Expectation):
-    def __init__(self, step: Expect, client: Client, symptoms: Symptoms, since: int) -> None:
-        super().__init__(step)
-        self._client, self._symptoms, self._place = client, symptoms, since
+    def __init__(
+        self, step: Expect, client: Client, recorder: Recorder, symptoms: Symptoms, since: int
+    ) -> None:
+        super().__init__(step, client, recorder)
+        self._symptoms, self._place = symptoms, since
         self._nearest: tuple[list[Mismatch], Obj] | None = None
 
     @property
@@ -318,6 +324,7 @@ class OfSymptoms(Expectation):
         self._read()
         if self.is_absence and not self.matched:
             await self.check_spelling()
+            await self._check_namespace(self.step.pattern.get("namespace"))
         yield
 
     async def _advance(self) -> None:

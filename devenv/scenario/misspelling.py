@@ -17,6 +17,12 @@ from devenv.spec.problems import suggestion
 WORDS = ("type", "status", "reason", "phase", "kind")
 IMPLICIT: dict[str, Obj] = {"apiVersion": TEXT, "kind": TEXT, "metadata": METADATA}  # in a CRD
 BASE64 = re.compile(r"([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?")
+SUBDOMAIN = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+# Their objects, and events, may have any name that fits in a path.
+FREELY_NAMED = {
+    *("apiregistration.k8s.io", "certificates.k8s.io", "networking.k8s.io", "policy"),
+    "rbac.authorization.k8s.io",
+}
 CONDITION_STATUSES = ("True", "False", "Unknown")
 
 
@@ -63,6 +69,21 @@ def check_request(pattern: Obj, targets: list[Obj]) -> None:
     namespace = pattern.get("namespace")
     if namespace and isinstance(namespace, str) and not any(t["namespaced"] for t in targets):
         raise BadInput("that resource is in no namespace; leave that key out")
+    check_name(pattern.get("name"), [(each["group"], each["resource"]) for each in targets])
+
+
+def check_name(name: object, resources: list[tuple[str, str]]) -> None:
+    """Raises BadInput, unless an object of one of these groups and plurals can have that name."""
+    if not (name and isinstance(name, str)) or "${" in name:
+        return
+    if "/" in name:
+        raise BadInput(f"no name has a slash, as {name!r} does; give the namespace on its own")
+    is_free = any(group in FREELY_NAMED or plural == "events" for group, plural in resources)
+    if not (is_free or SUBDOMAIN.fullmatch(name)):
+        raise BadInput(
+            f"no such object can be called {name!r}; use lower-case letters, digits, `-` and `.`",
+            "If the name is meant, match it with $regex.",
+        )
 
 
 def locate(path: tuple[str, ...], schema: Schema, kind: str) -> tuple[Obj, bool]:

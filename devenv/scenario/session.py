@@ -154,6 +154,7 @@ class Session:
                 await self._judge_action(step, outcome)
         finally:
             self.scope.add(step)
+            self.scope.repeated.clear()  # Python may reuse a name, which then means the latest
         self.environment.plan.variables.values.update(outcome.captured)
         if step.name and self.has_operator:
             self._endings[step.name] = await faults.revision(self.environment.client)
@@ -173,9 +174,8 @@ class Session:
         client = self.environment.client
         step = step.but(pattern=fill_images(step.pattern, self.environment.images))
         if step.is_symptom:
-            return OfSymptoms(
-                step, client, self.symptoms, self._beginnings.get(step.since or "", 0)
-            )
+            since = self._beginnings.get(step.since or "", 0)
+            return OfSymptoms(step, client, self.recorder, self.symptoms, since)
         return OfObjects(step, client, self._schemas, self.recorder)
 
     def _check(self, step: Step) -> None:

@@ -53,6 +53,7 @@ class Scope:
     left_out: set[str]  # those of the components that are for other providers
     declared: set[str]  # variables
     step_names: list[str] = field(default_factory=list)
+    repeated: set[str] = field(default_factory=set)  # of those names
     captured: list[str] = field(default_factory=list)
 
     @classmethod
@@ -67,6 +68,7 @@ class Scope:
         return [n for n, each in self.components.items() if each.process and n not in self.left_out]
 
     def add(self, step: "Step") -> None:
+        self.repeated |= {step.name} if step.name and step.name in self.step_names else set()
         self.step_names += filter(None, [step.name])
         self.captured += step.captures
         if step.install:
@@ -81,6 +83,8 @@ class Scope:
     def check_step(self, name: str, *at: str) -> Iterator[Problem]:
         if name not in self.step_names:
             yield at, f"no earlier step is called {name!r}; {suggestion(name, self.step_names)}"
+        elif name in self.repeated:
+            yield at, f"several earlier steps are called {name!r}; rename all but one"
 
 
 class Step(Model):

@@ -8,6 +8,7 @@ from devenv.spec.blueprint import Overrides
 from tests.scenario.writing import IDLER, NODE, config_map, scenario
 
 CHECK = {"expect": NODE}
+NAMED = CHECK | {"name": "a"}
 LOG = {"apiVersion": "devenv/v1", "kind": "Log"}
 STALE = {"component": "idler", "when": {"resource": "nodes"}, "do": "stale", "asOf": "a"}
 
@@ -52,6 +53,7 @@ def running(*steps):
         (running({"expect": LOG | {"kind": "Exit", "code": "two"}}), "is a number"),
         (running({"expect": LOG | {"kind": "Request", "verb": "put"}}), "as in RBAC"),
         (running({"expect": LOG, "since": "a", "name": "a"}), r"s.yaml:\d+: .*no earlier step"),
+        (running(NAMED, NAMED, {"expect": LOG, "since": "a"}), r"s.yaml:\d+: .*several earlier"),
         (running({"fault": STALE}, CHECK), r"s.yaml:\d+: steps\[0\].fault.asOf: no earlier"),
         (running({"fault": STALE | {"asof": "a"}}, CHECK), "did you mean 'asOf'"),
         (running({"heal": "idle"}, CHECK), "did you mean 'idler'"),
@@ -65,6 +67,12 @@ def running(*steps):
 def test_refusals(project, written, message):
     with pytest.raises(BadInput, match=message):
         catalog.load([str(project.write("s.yaml", written))], Overrides())
+
+
+def test_a_name_may_be_repeated_where_nothing_is_in_doubt(project):
+    written = running(NAMED, {"expect": LOG, "since": "a"}, NAMED)
+    [loaded] = catalog.load([str(project.write("s.yaml", written))], Overrides())
+    assert [step.name for step in loaded.preview_script.steps] == ["a", None, "a"]
 
 
 def test_shards_cover_everything_once(project):

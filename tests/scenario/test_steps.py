@@ -190,6 +190,7 @@ async def test_an_edit_that_a_missing_webhook_guards_fails_at_once_with_the_cure
         await perform(patch=config_map("guarded", turn="last"), fails="standsInFor")
 
 
+REQUEST = {"apiVersion": "devenv/v1", "kind": "Request"}
 POD = {"apiVersion": "v1", "kind": "Pod"}
 
 
@@ -209,13 +210,22 @@ POD = {"apiVersion": "v1", "kind": "Pod"}
         (NODE | {"metadata": {"namespace": "default"}}, "in no namespace"),
         (NODE | {"status": {"conditions": [{"status": "false"}]}}, "did you mean 'False'"),
         (NODE | {"status": {"conditions": [{"type": "ready"}]}}, "did you mean 'Ready'"),
-        ({"apiVersion": "devenv/v1", "kind": "Request", "resource": "secret"}, "mean 'secrets'"),
+        (REQUEST | {"resource": "secret"}, "mean 'secrets'"),
+        (REQUEST | {"namespace": "defualt"}, "no namespace 'defualt'.*mean 'default'"),
+        (REQUEST | {"name": "default/db"}, "slash"),
+        (REQUEST | {"resource": "secrets", "name": "My_DB"}, "can be called 'My_DB'"),
+        (POD | {"metadata": {"name": "Web"}}, "can be called 'Web'"),
         (POD | {"kind": "Secret", "data": {"password": "in plain"}}, "under stringData"),
     ],
 )
 async def test_a_pattern_that_can_never_match_does_not_pass_for_absence(perform, pattern, message):
     with pytest.raises(BadInput, match=message):
         await perform(expect=pattern, count=0)
+
+
+async def test_a_name_and_a_namespace_that_could_be_may_be_absent(perform):
+    await perform(expect=REQUEST | {"resource": "roles", "name": "system:Reader"}, count=0)
+    await perform(expect=REQUEST | {"namespace": "default", "name": "db"}, count=0)
 
 
 async def test_a_port_may_be_a_number_or_a_name(perform):
