@@ -42,6 +42,7 @@ class Moment(NamedTuple):
     after: Obj | None
     change: Change  # as it was
     revision: int
+    resource: Resource
 
 
 class Sighting(NamedTuple):
@@ -158,7 +159,8 @@ class Recorder:
                 )
                 lean = Change(*(obj and _lean(obj) for obj in change))
                 ref = Ref.of(change.latest)
-                self.moments.append(Moment(self.seconds, ref, before, after, lean, revision))
+                moment = Moment(self.seconds, ref, before, after, lean, revision, resource)
+                self.moments.append(moment)
 
 
 def _revision(obj: Obj) -> int:
