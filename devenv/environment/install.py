@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from devenv.concurrency import each
 from devenv.environment import built_images, inventory, proxying, sources
 from devenv.environment.apply import Applier, drifted
 from devenv.environment.components import helm, image, manifests, process
-from devenv.environment.live import AT_WORK, Install, Installed, LiveEnvironment
+from devenv.environment.live import AT_WORK, Install, LiveEnvironment
 from devenv.environment.prune import Action, Outcome, Wanted, listed, prune, unblock
 from devenv.environment.ready import rollout
 from devenv.environment.ready.workloads import Rollouts
@@ -28,7 +28,7 @@ from devenv.kube.resources import CRDS, JOBS
 from devenv.providers.base import CLUSTER
 from devenv.spec.environment import Component
 
-INSTALLERS: dict[str, Callable[[Install], Awaitable[Installed]]] = {
+INSTALLERS: dict[str, Callable[[Install], Awaitable[bool]]] = {
     "manifests": manifests.run,
     "helm": helm.run,
     "image": image.run,
@@ -70,12 +70,15 @@ async def install_all(
     await _stop_departed(environment)
     ordered = await each(install_in_turn, components, limit=len(components))
     may_have_interfered = components[1:] and any(each.state != "unchanged" for each in ordered)
-    for component in environment.in_order if may_have_interfered else []:
-        await _restore_shared(environment, component)
+    for install in _still_good(environment) if may_have_interfered else []:
+        # An earlier component may have written after it, or a later one let its fields go.
+        if await drifted(install, only_shared=True):
+            install.result.state, install.record.state = "ready", "interrupted"
+            await install_component(environment, install.component, install.result)
     await _prune(environment, is_last=True)
     await _forget_departed(environment)
     if may_have_interfered:
-        await each(partial(_check_again, environment), components)
+        await each(_check_again, _still_good(environment))
     _check_processes(environment)
     await environment.redact([result.error for result in ordered if result.error])
     return ordered
@@ -91,15 +94,15 @@ async def install_component(
     install = Install(environment, component, record, result)
     environment.extra_holders |= {component.holder} - {""}
     try:
-        installed = await INSTALLERS[component.kind](install)
+        is_changed = await INSTALLERS[component.kind](install)
         environment.installed.add(component.name)
-        if was_ready and not installed.changed and component.name not in environment.pruned:
+        if was_ready and not is_changed and component.name not in environment.pruned:
             result.state = "unchanged"
         await _prune(environment)
-        await takeover.check(install, installed)
+        await takeover.check(install, is_changed)
         held = environment.state.objects_of(component.name)
         crds = [entry.name for entry in held if entry.kind == CRDS.kind] + component.crd_wait.crds
-        await install.crds.wait(crds, installed.brought, is_changed=result.state != "unchanged")
+        await install.crds.wait(crds, install.brought, is_changed=result.state != "unchanged")
         await _wait_for_workloads(install, install.note)
     except DevenvError as error:
         error.cure = error.cure or refusals.cure(environment, error.message, component.name)
@@ -201,24 +204,18 @@ async def _help_along(install: Install, workload: Obj) -> None:
         install.note(f"deleted the pod {name_of(pod)}, which kept its update from rolling out")
 
 
-async def _restore_shared(environment: LiveEnvironment, component: Component) -> None:
-    """An earlier component may have written after it, or a later one has let its fields go."""
-    if (result := environment.results.get(component.name)) and result.lets_dependents_start:
-        install = Install(environment, component, _record(environment, component), result)
-        if await drifted(install, only_shared=True):
-            result.state, install.record.state = "ready", "interrupted"
-            await install_component(environment, component, result)
+def _still_good(environment: LiveEnvironment) -> Iterator[Install]:
+    for component in environment.in_order:
+        if (result := environment.results.get(component.name)) and result.lets_dependents_start:
+            yield Install(environment, component, _record(environment, component), result)
 
 
-async def _check_again(environment: LiveEnvironment, component: Component) -> None:
+async def _check_again(install: Install) -> None:
     """Another component may have broken its workloads since."""
-    result = environment.results[component.name]
-    if result.lets_dependents_start:
-        install = Install(environment, component, _record(environment, component), result)
-        try:
-            await _wait_for_workloads(install, lambda said_before: None)
-        except Failure as error:
-            _fail(environment, result, error)
+    try:
+        await _wait_for_workloads(install, lambda said_before: None)
+    except Failure as error:
+        _fail(install.environment, install.result, error)
 
 
 def _check_processes(environment: LiveEnvironment) -> None:

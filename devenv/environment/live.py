@@ -111,21 +111,14 @@ class LiveEnvironment:
 
 
 @dataclass
-class Installed:
-    """What an installer tells the checks, besides its objects in the ledger."""
-
-    changed: bool
-    # Recognises CRDs that it brought without naming them, as a Helm hook can.
-    brought: Callable[[Obj], bool] | None = None
-
-
-@dataclass
 class Install:
     environment: LiveEnvironment
     component: Component
     record: Record
     result: ComponentResult
     began_at: str = ""  # a resource version, from which the ends of its Jobs can be replayed
+    # Recognises CRDs that it brought without naming them, as a Helm hook can.
+    brought: Callable[[Obj], bool] | None = None
 
     @property
     def ledger(self) -> Ledger:

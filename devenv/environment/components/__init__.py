@@ -1,1 +1,1 @@
-"""One installer for each kind of component: `async def run(install) -> Installed`."""
+"""One installer for each kind of component: `run(install)` tells whether it changed anything."""

@@ -11,15 +11,14 @@ from devenv.environment.helm import chart, render
 from devenv.environment.helm.cli import Helm, lent
 from devenv.environment.helm.release import OWNER, Release, documents, is_lasting
 from devenv.environment.ledger import HELM, HOOK, Claim, Entry, key_of, release_of
-from devenv.environment.live import Install, Installed
+from devenv.environment.live import Install
 from devenv.environment.prune import forget_unfinished
 from devenv.environment.rewrite import Rewriter, options_of
 from devenv.environment.stand_in.substitution import substituted
 from devenv.errors import Failure, Timeout
 from devenv.host.digests import digest
-from devenv.host.folders import write_private
 from devenv.kube.apply import take_over
-from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of, to_json
+from devenv.kube.objects import Obj, annotations_of, dig, labels_of, name_of
 from devenv.kube.resources import CRDS, JOBS, NAMESPACES
 from devenv.spec.documents import read_file
 from devenv.spec.manifests import objects_in
@@ -34,7 +33,7 @@ SERVER_SIDE = (
 TIMED_OUT = re.compile("timed out waiting for the condition|context deadline exceeded")
 
 
-async def run(install: Install) -> Installed:
+async def run(install: Install) -> bool:
     await install.environment.tools_found.wait()
     with lent(install.environment.workspace) as helm:
         assert install.component.helm
@@ -52,17 +51,16 @@ class _Installer:
         self._source = source
         self._spec = install.component.helm
         self._values = fill_images(self._spec.values, install.environment.images)
-        inline = write_private(helm.folder / "values", to_json(self._values))
-        self._options = [f"--namespace={self._spec.namespace}"]
-        self._options += [f"--values={_csv(file)}" for file in (*self._spec.values_files, inline)]
+        self._options = helm.options(self._spec, self._values)
         namespace, name = install.holder.split("/")
         self._release = Release(install.client, install.ledger, namespace, name)
         self._rewriter = Rewriter.of(install)
         self._rendered: list[Obj] = []
         self._inherited: set[str] = set()  # the keys of what the last revision did not write
 
-    async def run(self, content: str) -> Installed:
+    async def run(self, content: str) -> bool:
         install, release = self._install, self._release
+        install.brought = self._brought
         files = map(read_file, self._spec.values_files)
         inputs = digest(
             *(content, *files, self._values, str(release), self._rewriter, self._crds_above()),
@@ -81,7 +79,7 @@ class _Installer:
             if any(its.manager != HELM for _, its in drift):
                 is_changed = (await self._prepare(await self._complete())).changed
             is_changed |= await self._restore({entry.key for entry, _ in drift})
-            return Installed(is_changed, self._brought)
+            return is_changed
 
         claim.digest = ""
         if release.history:
@@ -100,7 +98,7 @@ class _Installer:
         install.ledger.settle(install.holder, [*prepared.claims, *claims])
         self._refuse_rivals()
         claim.digest = self._sealed(inputs)
-        return Installed(True, self._brought)
+        return True
 
     def _refuse_rivals(self) -> None:
         """A chart before this one takes what it has, in case that has left this one."""
@@ -310,8 +308,3 @@ def _marked(obj: Obj, marks: Obj) -> Obj:
 def _is_written_now(obj: Obj) -> bool:
     events = annotations_of(obj).get(HOOK)
     return events is None or "install" in events or "upgrade" in events
-
-
-def _csv(file: Path) -> str:
-    """Helm reads this option as a line of CSV."""
-    return '"{}"'.format(str(file).replace('"', '""'))

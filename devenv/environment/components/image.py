@@ -3,7 +3,7 @@
 import secrets
 
 from devenv.environment import built_images
-from devenv.environment.live import Install, Installed
+from devenv.environment.live import Install
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
 from devenv.host.engine import Engine, qualified
@@ -14,7 +14,7 @@ from devenv.spec.environment import Image
 LAST_LINES = 20
 
 
-async def run(install: Install) -> Installed:
+async def run(install: Install) -> bool:
     image, provider = install.component.image, install.environment.provider
     assert image
     if provider.capabilities.shared:
@@ -31,7 +31,7 @@ async def run(install: Install) -> Installed:
     if previous not in ("", reference):
         await built_images.release(install.environment.workspace, previous)
     await install.environment.api_answers.wait()  # the checks that follow need it
-    return Installed(changed=is_loaded or reference != previous)
+    return is_loaded or reference != previous
 
 
 async def build(workspace: Workspace, image: Image) -> str:

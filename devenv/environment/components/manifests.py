@@ -6,7 +6,7 @@ from dataclasses import replace
 from devenv.environment import sources
 from devenv.environment.apply import Applier, drifted
 from devenv.environment.ledger import Entry
-from devenv.environment.live import Install, Installed, LiveEnvironment
+from devenv.environment.live import Install, LiveEnvironment
 from devenv.environment.rewrite import Rewriter, options_of
 from devenv.environment.stand_in.substitution import substituted
 from devenv.errors import DevenvError
@@ -15,7 +15,7 @@ from devenv.kube.resources import CRDS, JOBS
 from devenv.spec.environment import Component
 
 
-async def run(install: Install) -> Installed:
+async def run(install: Install) -> bool:
     environment, component, record = install.environment, install.component, install.record
     namespace = component.namespace or "default"
     texts = await sources.read(component, environment.kubectl, environment.images)
@@ -35,7 +35,7 @@ async def run(install: Install) -> Installed:
         await install.note_beginning(job.namespace or namespace)
     if objects is None:
         if held and not await drifted(install):
-            return Installed(changed=False)
+            return False
         objects = await sources.parse(component, texts, install.note)
 
     objects = await substituted(install, objects, namespace)
@@ -45,7 +45,7 @@ async def run(install: Install) -> Installed:
     await applier.apply(objects)
     install.ledger.settle(install.holder, applier.claims)
     record.digest = inputs
-    return Installed(applier.changed)
+    return applier.changed
 
 
 async def declared(environment: LiveEnvironment) -> set[str]:

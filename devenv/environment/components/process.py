@@ -4,7 +4,7 @@ import re
 import shutil
 
 from devenv.environment import proxying
-from devenv.environment.live import Install, Installed
+from devenv.environment.live import Install
 from devenv.environment.processes import building
 from devenv.environment.processes.launcher import PortTaken
 from devenv.environment.processes.recipe import Recipe
@@ -21,7 +21,7 @@ __all__ = ["PortTaken", "remove", "run", "stop_process"]
 SIBLING_SECONDS = 10  # for a process that starts at the same time to make a Secret for this one
 
 
-async def run(install: Install) -> Installed:
+async def run(install: Install) -> bool:
     environment, name = install.environment, install.component.name
     workspace, recipe = environment.workspace, _recipe(install)
     daemon, process = workspace.process(name), recipe.process
@@ -29,7 +29,7 @@ async def run(install: Install) -> Installed:
     recipe.save(workspace)
     if daemon.is_substituted():
         install.note("left alone, since `devenv exec --as` is running a command in its place")
-        return Installed(changed=False)
+        return False
     is_new_up = name not in environment.installed and not environment.keeps_builds
     built = await building.build(workspace, daemon, process, install.working, is_new_up=is_new_up)
     await environment.api_answers.wait()
@@ -44,7 +44,7 @@ async def run(install: Install) -> Installed:
     is_changed = not (daemon.is_running() and inputs == daemon.inputs)
     calls = await (runner.start(inputs) if is_changed else runner.wait_ready(None))
     await takeover.check_reach(install, calls)
-    return Installed(is_changed)
+    return is_changed
 
 
 async def remove(workspace: Workspace, name: str) -> None:

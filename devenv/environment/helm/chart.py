@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from devenv.environment.helm.cli import Helm
-from devenv.environment.helm.repositories import fetch, with_repositories
+from devenv.environment.helm.repositories import pull
 from devenv.errors import BadInput
 from devenv.host.digests import digest, paths_below
 from devenv.host.folders import write_private
@@ -186,16 +186,8 @@ async def _download(helm: Helm, chart: spec.Helm, store: Path) -> Path:
     kept = store / f"{digest(chart.chart, chart.repo, chart.version)}.tgz"
     if kept.exists() and re.fullmatch(EXACT_VERSION, chart.version or ""):
         return kept
-    reference = f"{chart.repo.rstrip('/')}/{chart.chart}" if chart.repo else chart.chart
-    if not reference.startswith("oci://") and (chart.repo or "://" not in reference):
-        repository, _, name = reference.rpartition("/")
-        helm, names = await with_repositories(helm, [repository])
-        reference = f"{names[repository]}/{name}"
-    pulled = Path(tempfile.mkdtemp(dir=helm.folder))
-    version = [f"--version={chart.version}"] if chart.version else []
-    await fetch(helm, "pull", reference, *version, "--destination", pulled, addresses=[reference])
     store.mkdir(exist_ok=True)
-    return next(pulled.iterdir()).replace(kept)
+    return (await pull(helm, chart)).replace(kept)
 
 
 def _maps_in(file: Path) -> list[Obj]:

@@ -9,7 +9,10 @@ from pathlib import Path
 
 from devenv.errors import Failure
 from devenv.host import commands
+from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
+from devenv.kube.objects import Obj, to_json
+from devenv.spec import environment as spec
 from devenv.spec.documents import unheard
 
 WARNING = re.compile(r'warnings\.go:\d+\] "Warning: (.*)"')  # the server's, as client-go logs it
@@ -45,6 +48,12 @@ class Helm:
             told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
             raise Failure(f"helm {arguments[0]} failed: {commands.without_logins(told)}")
         return stdout
+
+    def options(self, chart: spec.Helm, values: Obj) -> list[str]:
+        """Its namespace and values. Helm reads `--values` as a line of CSV."""
+        files = [*chart.values_files, write_private(self.folder / "values", to_json(values))]
+        quoted = (str(file).replace('"', '""') for file in files)
+        return [f"--namespace={chart.namespace}", *(f'--values="{file}"' for file in quoted)]
 
     async def major_version(self) -> int:
         """The cache's folders are named by version. Only a binary from elsewhere must be asked."""

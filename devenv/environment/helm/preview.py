@@ -11,9 +11,8 @@ from devenv.errors import Failure
 from devenv.events import Emit
 from devenv.host import toolchain
 from devenv.host.digests import paths_below
-from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
-from devenv.kube.objects import Obj, to_json
+from devenv.kube.objects import Obj
 from devenv.spec import documents
 from devenv.spec import environment as spec
 from devenv.spec.cluster import Cluster
@@ -57,16 +56,11 @@ async def preview(
             helm.binary.symlink_to(await toolchain.find("helm", cluster.helm_version, emit))
             download = None if may_download else leave_out
             whole = await chart.complete(helm, path, declared, declared.values, download)
-            layers = [*map(documents.read_file, declared.values_files), to_json(declared.values)]
-            files = [
-                write_private(helm.folder / f"{n}.yaml", text) for n, text in enumerate(layers)
-            ]
             try:
                 text = await helm.run(
                     *("template", declared.release, whole, "--include-crds", "--skip-tests"),
-                    f"--namespace={declared.namespace}",
                     f"--kube-version={cluster.kubernetes_version}",
-                    *(f"--values={file}" for file in files),
+                    *helm.options(declared, declared.values),
                 )
             except Failure as error:
                 raise (Incomplete if left_out else Failure)(error.message) from error

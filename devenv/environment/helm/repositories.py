@@ -2,9 +2,10 @@
 
 import json
 import re
-import urllib.parse
+import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 
@@ -13,41 +14,41 @@ from devenv.errors import Failure
 from devenv.host import commands
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
+from devenv.kube.objects import dig
+from devenv.spec import environment as spec
 
 
-async def with_repositories(helm: Helm, wanted: list[str]) -> tuple[Helm, dict[str, str]]:
-    """A Helm with a fresh index of each wanted repository, and the names that it knows them by.
+async def pull(helm: Helm, chart: spec.Helm) -> Path:
+    """Its archive. As with Docker, a registry on loopback may lack TLS."""
+    reference = f"{chart.repo.rstrip('/')}/{chart.chart}" if chart.repo else chart.chart
+    if not reference.startswith("oci://") and (chart.repo or "://" not in reference):
+        repository, _, name = reference.rpartition("/")
+        helm, known_as = await _with_repository(helm, repository)
+        reference = f"{known_as}/{name}"
+    folder = Path(tempfile.mkdtemp(dir=helm.folder))
+    command = ["pull", reference, f"--version={chart.version or ''}", f"--destination={folder}"]
+    try:
+        await helm.run(*command)
+    except Failure as error:
+        is_local = urlsplit(reference).hostname in ("127.0.0.1", "::1", "localhost")
+        if not (is_local and "HTTP response to HTTPS client" in error.message):
+            raise
+        await helm.run(*command, "--plain-http")
+    return next(folder.iterdir())
 
-    A repository is wanted by URL, or by the name that the user gave it.
-    """
+
+async def _with_repository(helm: Helm, repository: str) -> tuple[Helm, str]:
+    """A Helm with a fresh index of it, given by URL or by the user's name, and its name there."""
     users_file = Path((await helm.run("env", "HELM_REPOSITORY_CONFIG")).strip())
     stored = yaml.load(users_file.read_bytes(), yaml.CSafeLoader) if users_file.exists() else None
-    known = (stored or {}).get("repositories") or []
-    entries = {repository: _entry(repository, known) for repository in wanted}
-    config = {"repositories": list({entry["name"]: entry for entry in entries.values()}.values())}
-    file = write_private(helm.folder / "repositories.yaml", json.dumps(config))
+    entry = _entry(repository, dig(stored, "repositories", default=[]))
+    file = write_private(helm.folder / "repositories.yaml", json.dumps({"repositories": [entry]}))
     settings = {
         "HELM_REPOSITORY_CONFIG": str(file),
         "HELM_REPOSITORY_CACHE": str(helm.folder / "indexes"),
     }
-    private = Helm(helm.workspace, helm.folder, settings)
-    if entries:
-        await _update(private)
-    return private, {repository: entry["name"] for repository, entry in entries.items()}
-
-
-async def fetch(helm: Helm, *arguments: object, addresses: list[str]) -> None:
-    """Run a command that downloads. As with Docker, a registry on loopback may lack TLS."""
-    try:
-        await helm.run(*arguments)
-    except Failure as error:
-        registries = {
-            urllib.parse.urlsplit(a).hostname for a in addresses if a.startswith("oci://")
-        }
-        is_local = registries <= {"127.0.0.1", "::1", "localhost"}
-        if not (is_local and "HTTP response to HTTPS client" in error.message):
-            raise
-        await helm.run(*arguments, "--plain-http")
+    await _update(private := Helm(helm.workspace, helm.folder, settings))
+    return private, entry["name"]
 
 
 async def _update(helm: Helm) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import anyio
 
 from devenv.concurrency import each
-from devenv.environment.live import Install, Installed, LiveEnvironment
+from devenv.environment.live import Install, LiveEnvironment
 from devenv.environment.stand_in import account, certificates, routes, substitution, webhooks
 from devenv.environment.stand_in.calls import Call
 from devenv.environment.stand_in.pod import selects
@@ -77,7 +77,7 @@ async def take_place(install: Install, target: str) -> None:
     await _displace(install, deployment)
 
 
-async def check(install: Install, installed: Installed) -> None:
+async def check(install: Install, is_changed: bool) -> None:
     """After a component's objects: whatever calls a Service must have someone to answer it."""
     environment, client = install.environment, install.client
     own = environment.state.objects_of(install.component.name)
@@ -86,13 +86,13 @@ async def check(install: Install, installed: Installed) -> None:
         return
     if not environment.provider.capabilities.containers:
         # CRDs are large, and one that converts comes with its Service.
-        may_convert = installed.changed and SERVICES.kind in kinds
+        may_convert = is_changed and SERVICES.kind in kinds
         asked = [r for r in webhooks.RESOURCES if r != CRDS or may_convert]
         named = [(r, each.name) for r in asked for each in own if each.kind == r.kind]
         callers = await each(lambda found: client.get(*found), named)
         await substitution.warn_of_unserved(install, [*filter(None, callers)])
     for record in Record.all(environment.workspace).values():
-        if installed.changed and record.name in install.awaited and record.daemon.is_running():
+        if is_changed and record.name in install.awaited and record.daemon.is_running():
             calls = await routes.wait_working(client, record, install.timeout, install.working)
             await check_reach(install, calls)
 
