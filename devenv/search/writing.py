@@ -1,10 +1,10 @@
 """Writing a scenario for people to read: tidy YAML, in a file that replaces nobody's."""
 
 import glob
+import itertools
 import os
 import re
 import secrets
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
@@ -15,20 +15,21 @@ import yaml
 
 from devenv.errors import BadInput, Breakage
 from devenv.host import folders
-from devenv.kube.objects import NOT_YAML, Obj, dig
+from devenv.kube.objects import NOT_YAML, Obj, dig, without
 from devenv.spec import scalars
 from devenv.spec.documents import shown
 from devenv.spec.scenario import LISTS
 from devenv.spec.variables import REFERENCE
 
 WIDTH = 100
+WORTH_AN_ALIAS = 40  # characters
 TAG = "tag:yaml.org,2002:"
 NEEDS_QUOTES_IN_BRACKETS = re.compile(r"[][{},:?#]")
 
 
 def text(scenario: Obj) -> str:
     """Whatever fits on its line is written in brackets. devenv reads it back as it was given."""
-    root = _node(scenario)
+    root = _node(scenario, {})
     for key, value in root.value:
         if key.value in LISTS and isinstance(value, yaml.SequenceNode):
             for step in value.value:
@@ -110,14 +111,19 @@ def rebased(scenario: Obj, old: Path, new: Path) -> Obj:
     elif environment:
         move.paths(moved, "environment")
     elif (nearest := folders.nearest_environment(old)) != folders.nearest_environment(new):
-        body = {key: moved.pop(key) for key in list(moved) if key in ("vars", "variants", *LISTS)}
-        moved |= {"environment": os.path.relpath(nearest, new)} | body
+        moved = _with_header(moved, "environment", os.path.relpath(nearest, new))
     for step in (step for section in LISTS for step in moved.get(section) or []):
         move.paths(step, "apply")
         move.component(step.get("install"))
-        if step.get("run") and move.uses_folder(step["run"]):
-            step["run"] = f"cd {shlex.quote(move.way_back)}\n{step['run']}"
+    if any(step.get("run") for section in LISTS for step in moved.get(section) or []):
+        moved = _with_header(moved, "workingDir", moved.get("workingDir") or ".")
+        move.paths(moved, "workingDir")
     return moved
+
+
+def _with_header(scenario: Obj, key: str, value: str) -> Obj:
+    body = {k: v for k, v in scenario.items() if k in ("vars", "variants", *LISTS)}
+    return without(scenario, *body) | {key: value} | body
 
 
 class _Move:
@@ -148,12 +154,6 @@ class _Move:
             if dig(holder, key) and (id(holder), key) not in self._done:
                 self._done.add((id(holder), key))
                 holder[key] = self._path(holder[key])
-
-    def uses_folder(self, command: str) -> bool:
-        """Whether some word of it, or a variable that it reads, names a file of the old folder."""
-        words = re.findall(r"[^\s'\"=;|&<>(){}$`]+", command)
-        words += [value for word in words for value in self._texts(f"${{{word}}}")]
-        return any(map(self._is_here, words))
 
     def _path(self, path: Any) -> Any:
         if isinstance(path, list):
@@ -187,11 +187,26 @@ def _is_relative(path: Any) -> bool:
     return isinstance(path, str) and "://" not in path and not path.startswith(("/", "~"))
 
 
-def _node(value: Any) -> Any:
+class _Alias(yaml.ScalarNode):
+    """It is laid out as the word that it will be."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(TAG + "str", f"*{target.label}")
+        self.target = target
+
+
+def _node(value: Any, seen: dict[int, Any], key: str = "") -> Any:
+    """A map that stands in several places, as an alias puts it, is written once."""
     if isinstance(value, dict):
-        return yaml.MappingNode(TAG + "map", [(_node(k), _node(v)) for k, v in value.items()])
+        if id(value) in seen and _room_left(seen[id(value)], WORTH_AN_ALIAS) < 0:
+            return _Alias(seen[id(value)])
+        items = [(_node(k, seen), _node(v, seen, str(k))) for k, v in value.items()]
+        seen[id(value)] = node = yaml.MappingNode(TAG + "map", items)
+        label = re.sub(r"[^a-z0-9]", "", str(value.get("kind", key)).lower())
+        vars(node)["label"] = label[:30] or "same"
+        return node
     if isinstance(value, list | tuple):
-        return yaml.SequenceNode(TAG + "seq", [_node(item) for item in value])
+        return yaml.SequenceNode(TAG + "seq", [_node(item, seen, key) for item in value])
     if isinstance(value, scalars.Unquoted):
         return _bare(str(value))
     if not isinstance(value, str):
@@ -235,6 +250,17 @@ def _room_left(node: Any, room: int) -> int:
 
 
 class _Dumper(yaml.SafeDumper):
+    def anchor_node(self, node: Any) -> None:
+        super().anchor_node(getattr(node, "target", node))
+
+    def serialize_node(self, node: Any, parent: Any, index: Any) -> None:
+        super().serialize_node(getattr(node, "target", node), parent, index)
+
+    def generate_anchor(self, node: Any) -> str:
+        taken = set(self.anchors.values())
+        labels = (f"{node.label}{n if n > 1 else ''}" for n in itertools.count(1))
+        return next(label for label in labels if label not in taken)
+
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, indentless=False)
 

@@ -17,6 +17,7 @@ from devenv.spec.blueprint import Blueprint, Overrides, Plan
 from devenv.spec.documents import Document
 from devenv.spec.fields import (
     AnyCase,
+    LocalPath,
     Model,
     Names,
     OneOrMore,
@@ -86,6 +87,7 @@ class Header(Model):
     environment: Annotated[
         Any, AfterValidator(_path_or_body), WithJsonSchema({"type": ["string", "object"]})
     ] = None
+    working_dir: LocalPath = Field(Path(), validate_default=True, description="Of `run` steps.")
     requires: Annotated[list[Literal["containers"]], OneOrMore] = Field(default_factory=list)
     vars: dict[str, Any] = Field(default_factory=dict)
     variants: dict[Label, Variant | None] = Field(default_factory=dict)
@@ -185,7 +187,10 @@ class Scenario:
     def step(self, section: str, index: int, variables: Variables) -> Step:
         """One step, with what has been captured by now."""
         written = getattr(self.header, section)[index]
-        problems = Problems(self.document, self.file.parent)
+        is_command = isinstance(written, dict) and written.get("run")
+        problems = Problems(
+            self.document, self.header.working_dir if is_command else self.file.parent
+        )
         return parse_step(written, variables, problems, (section, index))
 
     def obstacle(self, provider: Capabilities) -> str | None:
@@ -249,6 +254,8 @@ def _variants(
     chosen = environment or _environment_file(header, file.parent)
     if chosen and not chosen.is_file():
         problems.add(("environment",), f"there is no file {documents.shown(chosen)}")
+    if "working_dir" in header.model_fields_set and not header.working_dir.is_dir():
+        problems.add(("workingDir",), f"there is no folder {documents.shown(header.working_dir)}")
     names: list[str | None] = [*header.variants] or [None]
     scenarios = [Scenario(file, document, header, name, overrides, chosen) for name in names]
     problems.raise_any()

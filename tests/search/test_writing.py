@@ -71,12 +71,20 @@ def test_the_library_can_be_moved(file, tmp_path):
         assert moved.environment_file == original.environment_file
 
 
-def test_only_a_command_that_names_a_file_goes_back_to_its_folder(tmp_path):
-    (tmp_path / "hook.sh").touch()
-    moved = writing.rebased(
-        {"steps": [{"run": "sh hook.sh"}, {"run": "kubectl get nodes"}]}, tmp_path, tmp_path / "out"
-    )
-    assert moved["steps"] == [{"run": "cd ..\nsh hook.sh"}, {"run": "kubectl get nodes"}]
+def test_commands_stay_as_they_are_and_run_where_they_did(tmp_path):
+    checks = {"reproduced": [{"run": "make check"}]}
+    moved = writing.rebased(checks, tmp_path, tmp_path / "out")
+    assert moved == {"workingDir": ".."} | checks
+    assert writing.rebased(moved, tmp_path / "out", tmp_path / "out/a")["workingDir"] == "../.."
+
+
+def test_a_long_map_that_an_alias_repeats_is_written_once():
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}}
+    other, short = pod | {"metadata": {"name": "db"}}, {"a": "b"}
+    value = {"steps": [{"expect": each} for each in (pod, other, short) * 2]}
+    text = writing.text(value)
+    assert (text.count("*pod\n"), text.count("*pod2\n"), text.count("{a: b}")) == (1, 1, 2)
+    assert documents.parse_own(text.encode(), "").value == value
 
 
 def test_only_its_own_file_is_replaced(tmp_path):
