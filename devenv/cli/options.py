@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from devenv.errors import BadInput
 
 if TYPE_CHECKING:
     from devenv.spec.blueprint import Overrides
@@ -74,6 +77,30 @@ budget = click.option(
     show_default=True,
     callback=_seconds,
     help="Stop after this long, with what has been found.",
+)
+
+
+def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not (match and 1 <= int(match[1]) <= int(match[2])):
+        raise click.BadParameter("write it as I/N, with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def check_writable(report: Path) -> None:
+    """Before the run, and not when there are results to lose."""
+    try:
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.open("a").close()
+    except OSError as error:
+        raise BadInput(f"cannot write {report}: {error.strerror}") from error
+
+
+shard = click.option(
+    "--shard", metavar="I/N", default="1/1", callback=_shard, help="Run one share of N."
+)
+junit = click.option(
+    "--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML."
 )
 
 # Which environment a command is about.

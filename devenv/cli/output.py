@@ -12,7 +12,7 @@ COLOURS = {
     **dict.fromkeys(("ok", "ready", "running", "downloaded", "passed", "fixed", "added"), "green"),
     **dict.fromkeys(("unverified", "blocked", "skipped", "degraded", "changed"), "yellow"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
-    "reproduced": "magenta",
+    **dict.fromkeys(("reproduced", "finding", "duplicate"), "magenta"),
     "warning": "yellow",
 }
 

@@ -1,34 +1,17 @@
 """`run` and `list`."""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from devenv.cli import options, output
-from devenv.errors import BadInput, DevenvError
+from devenv.errors import DevenvError
 
 if TYPE_CHECKING:
     from devenv.scenario.results import Result
     from devenv.spec.scenario import Scenario
-
-
-def _shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d+)/(\d+)", text)
-    if not (match and 1 <= int(match[1]) <= int(match[2])):
-        raise click.BadParameter("write it as I/N, with I from 1 to N")
-    return int(match[1]), int(match[2])
-
-
-def _check_writable(report: Path) -> None:
-    """Before the run, and not when there are results to lose."""
-    try:
-        report.parent.mkdir(parents=True, exist_ok=True)
-        report.open("a").close()
-    except OSError as error:
-        raise BadInput(f"cannot write {report}: {error.strerror}") from error
 
 
 @click.command()
@@ -45,11 +28,11 @@ def _check_writable(report: Path) -> None:
     type=click.IntRange(1),
     help="Default: 1 on kind, else half the cores.",
 )
-@click.option("--shard", metavar="I/N", default="1/1", callback=_shard, help="Run one share of N.")
+@options.shard
 @click.option("--repeat", type=click.IntRange(1), default=1, help="Run each this many times.")
 @click.option("--watch", is_flag=True, help="Stay, and run them again when a file changes.")
 @click.option("--keep", is_flag=True, help="Leave each cluster running.")
-@click.option("--junit", type=click.Path(path_type=Path, dir_okay=False), help="Write JUnit XML.")
+@options.junit
 @click.option(
     "--artifacts",
     type=click.Path(path_type=Path, file_okay=False),
@@ -106,7 +89,7 @@ def run(
             helm_versions=helm,
         )
         for report in filter(None, (junit, step_summary)):
-            _check_writable(report)
+            options.check_writable(report)
         return catalog.shard(scenarios, *shard)
 
     def show(results: "list[Result]") -> None:

@@ -174,12 +174,13 @@ class Client:
         *,
         patch_type: PatchType = "merge",
         subresource: str = "",
+        dry_run: bool = False,
     ) -> Obj:
         """A `metadata.resourceVersion` in the patch makes it conditional: 409 if outdated."""
         return await self.request(
             "PATCH",
             resource.path(name, namespace, subresource),
-            params={"fieldValidation": "Strict"},
+            params={"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {}),
             body=patch,
             content_type=f"application/{patch_type}-patch+json",
         )
