@@ -35,7 +35,7 @@ def of_cases(cases: list[Case]) -> str:
             ElementTree.SubElement(case, outcome, message=message).text = said
         else:
             ElementTree.SubElement(case, "system-out").text = said
-    outcomes = [case.outcome for case in cases]
+    outcomes: list[str | None] = [case.outcome for case in cases]
     for element in (root, suite):
         element.set("tests", str(len(cases)))
         element.set("time", f"{sum(case.seconds for case in cases):.3f}")
