@@ -9,7 +9,7 @@ from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
 IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
-CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "shrink", "kind")
+CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "rewind", "soak", "shrink", "kind")
 
 
 @click.command(help=__doc__)
@@ -24,6 +24,8 @@ def main(cases, runs, crds):
         "crds": [*python, "benchmarks.crds", *filter(None, [crds])],
         "controller": [*python, "benchmarks.controller"],
         "proxy": [*python, "benchmarks.proxy"],
+        "rewind": [*python, "benchmarks.rewind", str(runs)],
+        "soak": [*python, "benchmarks.soak"],
         "reload": [*python, "benchmarks.reload"],
         "shrink": [*python, "benchmarks.shrink"],
         "kind": [*python, "tests.kind_equipment", "--", *python, "benchmarks.kind"],

@@ -1,4 +1,4 @@
-"""`devenv up --watch`, and what it says."""
+"""A command with `--watch`, and what it says."""
 
 import queue
 import signal
@@ -32,8 +32,8 @@ class Watcher:
 
 
 @contextmanager
-def watching(project, *options):
-    with project.start("up", "--watch", *options, stderr=subprocess.STDOUT) as process:
+def watching(project, *options, command="up"):
+    with project.start(command, "--watch", *options, stderr=subprocess.STDOUT) as process:
         try:
             watcher = Watcher(process)
             watcher.until("Watching for changes")

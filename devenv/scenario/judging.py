@@ -99,7 +99,8 @@ class Judge:
             self._closing += filter(None, [outcome.expectation])
             if not isinstance(step, steps.Expect):
                 acted, self._closing = anyio.current_time(), []
-            await self._recorder.catch_up()  # so that what it did is told with it
+            # So that what it did is told with it.
+            await self._recorder.catch_up(has_only_looked=isinstance(step, steps.Expect))
             played.story = self._news()
             self._result.steps.append(played)
             if played.outcome == "failed":
@@ -111,7 +112,7 @@ class Judge:
         self._on_step("seeking the verdict")
         self._session.is_concluding = True
         looks = await self._weigh()
-        await self._recorder.catch_up()
+        await self._recorder.catch_up(has_only_looked=True)
         self._result.steps += [played for side in SIDES for played in looks[side].played]
         self._result.epilogue = self._news()
         for side in SIDES:

@@ -30,6 +30,7 @@ UNTOLD = {
 }
 BEGIN_SECONDS = 30
 LULL_SECONDS = 0.02
+DELIVERY_SECONDS = 0.004
 LONGEST_LULL_WAIT = 0.2
 ENOUGH_FILES = 10000
 SPARE_FILES = 100
@@ -80,7 +81,7 @@ class Recorder:
                 await listed.wait()
         self._began = time.monotonic()
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, *, has_only_looked: bool = False) -> None:
         """Let the watches deliver what has just been done."""
 
         async def relist(resource: Resource) -> None:
@@ -89,10 +90,13 @@ class Recorder:
 
         async with self._listing:
             await each(relist, list(self._unwatched))
+        until = self.seconds + (DELIVERY_SECONDS if has_only_looked else LULL_SECONDS)
         with anyio.move_on_after(LONGEST_LULL_WAIT):
-            known = -1
-            while known != (known := len(self.moments)):
-                await anyio.sleep(LULL_SECONDS)
+            while True:
+                last = self.moments[-1].seconds if self.moments else -LULL_SECONDS
+                if (left := max(until, last + LULL_SECONDS) - self.seconds) <= 0:
+                    return
+                await anyio.sleep(left)
 
     def sight(self, symptom: Obj) -> None:
         ago = max(0, time.time() - symptom["time"])

@@ -214,6 +214,8 @@ class Session:
     async def _act(self, step: Step, outcome: Outcome) -> None:
         environment = self.environment
         seconds = getattr(step, "within", None) or WITHIN_SECONDS
+        if isinstance(step, steps.Delete | steps.Run):  # which may count on garbage collection
+            await environment.provider.learn_kinds(environment.client, wait=True)
         revision, beginning = await faults.revision(environment.client), self.symptoms.now()
         written: list[Ref] = []
         is_new_action = not self.is_concluding
