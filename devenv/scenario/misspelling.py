@@ -63,7 +63,8 @@ def check_request(pattern: Obj, targets: list[Obj]) -> None:
         if isinstance(wanted := pattern.get(key), str) and (wanted or key != "resource"):
             known = sorted({each[key] for each in targets})
             if wanted not in known:
-                raise BadInput(f"{among} no {key} {wanted!r}; {suggestion(wanted, known)}")
+                named = [*filter(None, known)] or ["none"]
+                raise BadInput(f"{among} no {key} {wanted!r}; {suggestion(wanted, named)}")
             targets = [each for each in targets if each[key] == wanted]
             among = f"for {pattern['resource']} there is" if "resource" in pattern else among
     namespace = pattern.get("namespace")

@@ -177,6 +177,9 @@ def check_operators(pattern: Any) -> Any:
             if operator in ("$gte", "$lte"):
                 pattern[operator] = _number(pattern[operator])
             _check_operator(operator, pattern[operator])
+        least, most = pattern.get("$gte"), pattern.get("$lte")
+        if {type(least), type(most)} <= {int, float} and least > most:
+            raise ValueError(f"no number is at least {least} and at most {most}")
     elif isinstance(pattern, dict | list):
         for inner in pattern.values() if isinstance(pattern, dict) else pattern:
             check_operators(inner)

@@ -30,6 +30,7 @@ def running(*steps):
         (scenario("s", {"expect": {"kind": "Node"}}), "give apiVersion"),
         (scenario("s", {"expect": NODE | {"spec": {"$gt": 1}}}), r"did you mean '\$gte'"),
         (scenario("s", {"expect": NODE | {"spec": {"$regex": "("}}}), "regular expression"),
+        (scenario("s", {"expect": NODE | {"spec": {"$gte": 3, "$lte": 1}}}), "no number is"),
         (scenario("s", CHECK, {"delete": NODE | {"spec": {"a": 1}}}), "not by spec"),
         (scenario("s", CHECK, {"delete": config_map("${x}")}, vars={"x": ""}), "name is empty"),
         (scenario("s", CHECK | {"within": "2h"}), "at most 1h"),
