@@ -24,7 +24,7 @@ def test_links_and_whole_files(page, project):
             scenario.read(project.write("scenario.yaml", block), Overrides())
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/reproducing.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/rewinding.md", "docs/reproducing.md"])
 def test_the_commands_of_a_page_succeed_in_order(name, project):
     write_files(ROOT / name, project)
     commands = re.findall(
