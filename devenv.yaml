@@ -28,6 +28,9 @@ components:
         extraArgs: ${flags}
         rbac: ${rbac}
         cleanupHook: ${cleanupHook}
+  - name: mutable-crd                              # the CRD as it was before a fix, for tutorials
+    profiles: [mutable-crd]
+    manifests: scenarios/taint-effect-orphan/mutable-crd
   - name: controller
     providers: [embedded, existing]
     process:

@@ -32,6 +32,8 @@ COMMANDS = {
     "env": "processes",
     "run": "scenarios",
     "list": "scenarios",
+    "record": "recording",
+    "contrast": "recording",
     "shrink": "shrinking",
     "transitions": "transitions",
     "snapshot": "snapshots",

@@ -55,6 +55,7 @@ class Sighting(NamedTuple):
 
 class Recorder:
     def __init__(self, client: Client, tasks: TaskGroup, redactor: Redactor) -> None:
+        self.initial: dict[Ref, Obj] = {}  # what was there before the first moment
         self.moments: list[Moment] = []
         self.sightings: list[Sighting] = []
         self.redactor = redactor
@@ -151,6 +152,7 @@ class Recorder:
         for change in changes:
             self.redactor.learn(change.latest)
             if not is_news:
+                self.initial[Ref.of(change.latest)] = change.latest
                 continue
             if resource == CRDS and change.after and crds.is_established(change.after):
                 for served in crds.served_resources(change.after)[:1]:

@@ -12,7 +12,7 @@ UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # Kubernetes draws the ends of generated names, and spells its hashes, from these.
 RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
 VOLATILE_TEXT = re.compile(
-    rf"{TIME.pattern}|{UID.pattern}|\b[0-9a-f]{{16,}}\b|-{RANDOM}{{8,10}}\b|\(hidden"
+    rf"{TIME.pattern}|{UID.pattern}|\b[0-9a-f]{{16,}}\b|-{RANDOM}{{8,10}}\b|\((?:hidden|unknown\))"
     r"|\b\d{1,3}(?:\.\d{1,3}){3}\b|^\d{10,}$"
 )
 VOLATILE_KEYS = {
@@ -25,6 +25,7 @@ VOLATILE_KEYS = {
 GENERATED_NAME = re.compile(rf"{UID.pattern}|-(?:\d{{8,}}|{RANDOM}{{8,10}}|[0-9a-f]{{8,}})\b")
 CONDITION_KEYS = ("type", "status", "reason")
 LONGEST_TEXT = 80
+UNKNOWN = "(unknown)"  # in place of a value of which no pattern is to speak
 
 
 def has_generated_name(obj: Obj) -> bool:

@@ -83,14 +83,7 @@ class Proxy:
 
     async def _listen(self, name: str, access: Access, port: int = 0) -> None:
         route = Route(name, access, self._sender, self._journal, self._secrets)
-        server = web.Server(
-            route.handle,
-            handler_cancellation=True,  # a watch ends with its client
-            access_log=None,
-            max_line_size=relaying.HEADER_BYTES,
-            max_field_size=relaying.HEADER_BYTES,
-        )
-        runner = web.ServerRunner(server, shutdown_timeout=0.01)
+        runner = relaying.runner(route.handle)
         await runner.setup()
         port = port if port and ports.is_free(port) else ports.free_port()
         listening = socket.create_server((HOST, port))

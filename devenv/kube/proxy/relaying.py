@@ -28,6 +28,23 @@ Send = Callable[[bytes], Awaitable[None]]
 Pump = Callable[[AsyncIterable[bytes], Send], Awaitable[None]]
 
 
+def runner(handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]) -> web.ServerRunner:
+    server = web.Server(
+        handle,
+        handler_cancellation=True,  # a watch ends with its client
+        access_log=None,
+        max_line_size=HEADER_BYTES,
+        max_field_size=HEADER_BYTES,
+    )
+    return web.ServerRunner(server, shutdown_timeout=0.01)
+
+
+def hang_up(incoming: web.BaseRequest) -> web.Response:
+    if incoming.transport:
+        incoming.transport.abort()
+    return web.Response(status=502)  # it is never sent
+
+
 def forwarded(headers: Mapping[str, str]) -> CIMultiDict[str]:
     kept = CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in NOT_FORWARDED)
     if "Upgrade" in kept:
@@ -70,6 +87,10 @@ class Sender:
             reply.release()
             return await self._send_as(await access.own(login), method, target, headers, body)
         return reply
+
+    async def close(self) -> None:
+        for session in self._sessions.values():
+            await session.close()
 
     async def _send_as(
         self, login: Credentials, method: str, target: URL, headers: CIMultiDict[str], body: Body

@@ -86,7 +86,7 @@ class Route:
             is_safe = isinstance(error, DevenvError | aiohttp.ClientConnectorError)
             cause = error if is_safe else type(error).__name__
             log.warning("%s: %s: %s", self.name, subject(request), cause)
-            return _hang_up(incoming)  # as the server did
+            return relaying.hang_up(incoming)  # as the server did
 
     async def _serve(
         self, incoming: web.BaseRequest, request: Obj, body: relaying.Body
@@ -244,7 +244,7 @@ class Route:
 
     async def _hang_up_once_killed(self, incoming: web.BaseRequest) -> web.Response:
         await self.killed.wait()
-        return _hang_up(incoming)
+        return relaying.hang_up(incoming)
 
 
 def _is_secret(request: Obj) -> bool:
@@ -253,9 +253,3 @@ def _is_secret(request: Obj) -> bool:
 
 def _expiry(framing: wire.Framing) -> bytes:
     return framing.error(wire.status(410, "too old resource version"))
-
-
-def _hang_up(incoming: web.BaseRequest) -> web.Response:
-    if incoming.transport:
-        incoming.transport.abort()
-    return web.Response(status=502)  # it is never sent

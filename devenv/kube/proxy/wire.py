@@ -116,12 +116,16 @@ def _field(data: bytes, number: int, *inner: int) -> bytes:
 
 
 def _fields(data: bytes, number: int) -> Iterator[bytes]:
+    return (value for n, value in fields_in(data) if n == number and isinstance(value, bytes))
+
+
+def fields_in(data: bytes) -> Iterator[tuple[int, bytes | int]]:
+    """Each field of a message, with its number. The API has no field of a fixed width."""
     at = 0
     while at < len(data):
         tag, at = _read_varint(data, at)
         value, at = _read_varint(data, at)
-        if tag == number << 3 | 2:
-            yield data[at : at + value]
+        yield tag >> 3, data[at : at + value] if tag & 7 == 2 else value
         if tag & 7 == 2:
             at += value
 

@@ -1,0 +1,1 @@
+"""`record`: from what a person does to a cluster, to a scenario."""

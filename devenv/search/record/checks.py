@@ -1,0 +1,174 @@
+"""Which of the changes that followed a write are worth a check. All is pure."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from devenv.kube.matching import matches
+from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of, without
+from devenv.kube.resources import CRDS
+from devenv.scenario import story
+from devenv.scenario.recording import Moment
+from devenv.search import patterns
+from devenv.search.record import patches, wording
+
+MOST_CHECKS = 4
+MOST_VALUES = 5
+SLOW_SECONDS = 10  # a third of a check's usual time
+# Kubernetes is busy there whatever the person does, and not alike on every provider.
+SYSTEM_NAMESPACES = ("kube-node-lease", "kube-public", "kube-system", "local-path-storage")
+READY_COUNTS = {
+    "DaemonSet": "numberReady",
+    **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), "readyReplicas"),
+}
+# Of the other built-in kinds' status, these tell an outcome. The rest counts and keeps books.
+TOLD_STATUS = ("conditions", "phase", "used", "disruptionsAllowed")
+TOLD_CONDITIONS = {CRDS.kind: ("Established",), "Node": ("Ready",), "Namespace": ()}
+KUBERNETES_OWN = ("kubernetes.io/", "foregroundDeletion", "orphan")  # finalizers
+
+
+class Reaction(NamedTuple):
+    before: Obj | None
+    after: Obj | None
+    seconds: float
+
+
+def reactions(moments: Iterable[Moment], own: Mapping[Ref, int]) -> dict[Ref, Reaction]:
+    """The net change of each object. For those in `own`, since the revision that was written."""
+    net: dict[Ref, Reaction] = {}
+    for moment in moments:
+        ref, (before, after) = moment.ref, moment.change
+        is_elsewhere = ref.namespace in SYSTEM_NAMESPACES and ref not in own
+        if story.is_told(moment) and not is_elsewhere and moment.revision > own.get(ref, 0):
+            net[ref] = Reaction(net[ref].before if ref in net else before, after, moment.seconds)
+    return net
+
+
+def chosen(
+    found: Mapping[Ref, Reaction],
+    world: Mapping[Ref, Obj],
+    written: Collection[Ref],
+    began: float,
+    identity: Callable[[Obj], Obj],
+) -> list[Obj]:
+    """The most telling, and the last: the person may have waited for that one."""
+    candidates: dict[str, tuple[int, float, Obj]] = {}
+    for ref, reaction in found.items():
+        if step := _check(reaction, world, identity):
+            candidates[str(step)] = (_rank(ref, written), reaction.seconds, step)
+    ranked = sorted(candidates.values(), key=lambda each: (each[0], str(each[2])))
+    kept = ranked[: MOST_CHECKS - 1] + sorted(ranked[MOST_CHECKS - 1 :], key=lambda e: e[1])[-1:]
+    return [wording.check(step | _patience(seconds - began)) for _, seconds, step in kept]
+
+
+def effect(action: Obj) -> Obj | None:
+    """A check of what a step itself has written."""
+    written = action.get("apply") or action.get("patch") or action.get("delete")
+    if not written or "subresource" in action or action.get("wait") is False:
+        return None
+    written = written[0] if isinstance(written, list) else written
+    if "delete" in action:
+        return wording.check({"expect": written, "count": 0})
+    body = patterns.stable(patches.without_removals(patches.content(written))) or {}
+    told = {} if "apply" in action or written["kind"] == "Secret" else body
+    pattern = patterns.joined(patterns.reference(written), patterns.shortened(told, MOST_VALUES))
+    return wording.check({"expect": pattern})
+
+
+def _rank(ref: Ref, written: Collection[Ref]) -> int:
+    if ref in written:
+        return 0
+    return {"Pod": 3, "Event": 4}.get(ref.kind, 2 if ref.kind in READY_COUNTS else 1)
+
+
+def _patience(seconds: float) -> Obj:
+    return {"within": f"{min(int(seconds / 20) + 1, 60)}m"} if seconds > SLOW_SECONDS else {}
+
+
+def _check(
+    reaction: Reaction, world: Mapping[Ref, Obj], identity: Callable[[Obj], Obj]
+) -> Obj | None:
+    before, after, _ = reaction
+    if not (obj := after or before):
+        return None
+    if obj["kind"] == "Event":
+        about = {"kind": dig(obj, "involvedObject", "kind")}
+        event = {"apiVersion": "v1", "kind": "Event", "reason": obj.get("reason")}
+        return {"expect": event | {"involvedObject": about}} if obj.get("reason") else None
+    which = identity(obj)
+    if not which["metadata"]:
+        return None
+    if not name_of(which):
+        return _check_of_many(which, reaction, world)
+    if not after:
+        return {"expect": which, "count": 0}
+    body = patterns.changed(before and _gist(before), _gist(after))
+    if after["kind"] == "Secret":
+        keys = dig(after, "data", default={}).keys() - dig(before, "data", default={}).keys()
+        body |= {"data": {key: {"$regex": "."} for key in sorted(keys)}} if keys else {}
+    is_custom = not patches.is_built_in(after["apiVersion"])
+    if before and is_custom and _is_observed(after) and not _is_observed(before):
+        return {"expect": _pattern(which, body), "observed": True}
+    return {"expect": _pattern(which, body)} if body or not before else None
+
+
+def _check_of_many(which: Obj, reaction: Reaction, world: Mapping[Ref, Obj]) -> Obj | None:
+    """Of objects with generated names: how many there are in the state that this one came to."""
+    before, after, _ = reaction
+    alike = [obj for obj in world.values() if matches(which, obj)]
+    if not alike:
+        return {"expect": which, "count": 0}
+    if any(map(is_terminating, alike)) and not (after and not is_terminating(after)):
+        return None
+    state = _gist(after or alike[0])
+    if after and before and not patterns.changed(_gist(before), state):
+        return None
+    pattern = _pattern(which, patterns.changed(None, {"status": state.get("status")}))
+    living = [obj for obj in alike if matches(pattern, obj)]
+    is_settled = not any(map(is_terminating, living))
+    return {"expect": pattern} | ({"count": len(living)} if is_settled else {})
+
+
+def _pattern(which: Obj, body: Obj) -> Obj:
+    first = {key: body[key] for key in ("status", "spec", "data") if key in body}
+    return patterns.joined(which, patterns.shortened(first | body, MOST_VALUES))
+
+
+def _is_observed(obj: Obj) -> bool:
+    observed = dig(obj, "status", "observedGeneration")
+    return observed is not None and observed == dig(obj, "metadata", "generation")
+
+
+def _gist(obj: Obj) -> Obj:
+    """The part of an object that tells an outcome."""
+    kind, gist = obj["kind"], patches.content(obj)
+    metadata = gist.pop("metadata", {})
+    finalizers = [f for f in metadata.get("finalizers", []) if not f.startswith(KUBERNETES_OWN)]
+    gist["metadata"] = {"finalizers": finalizers} | {
+        part: {k: v for k, v in metadata.get(part, {}).items() if "kubernetes.io/" not in k}
+        for part in ("labels", "annotations")
+    }
+    if not patches.is_built_in(obj["apiVersion"]):
+        return gist
+    gist = dict(patches.plain(without(gist, "data") if kind == "Secret" else gist))
+    gist["status"] = _status(obj)
+    if kind in ("Pod", "PersistentVolumeClaim"):  # the scheduler and the binder write to the spec
+        gist.pop("spec", None)
+    return gist
+
+
+def _status(obj: Obj) -> Any:
+    kind, status = obj["kind"], dig(obj, "status", default={})
+    conditions = status.get("conditions") or []
+    if count := READY_COUNTS.get(kind):
+        wanted = status.get("desiredNumberScheduled", dig(obj, "spec", "replicas"))
+        failures = [each for each in conditions if each["type"] == "ReplicaFailure"]
+        is_ready = wanted and status.get(count) == wanted
+        return {count: wanted} if is_ready else {"conditions": failures, count: patterns.UNKNOWN}
+    if kind == "Pod":
+        stuck = [each for each in conditions if each.get("reason") == "Unschedulable"]
+        is_on_its_way = status.get("phase") == "Pending" and not stuck
+        return {} if is_on_its_way else {"phase": status.get("phase"), "conditions": stuck}
+    if kind in TOLD_CONDITIONS:
+        conditions = [each for each in conditions if each["type"] in TOLD_CONDITIONS[kind]]
+        return {"conditions": [without(each, "reason") for each in conditions]}
+    return {key: status[key] for key in TOLD_STATUS if key in status}
