@@ -75,9 +75,9 @@ def effect(action: Obj) -> Obj | None:
 
 
 def _rank(ref: Ref, written: Collection[Ref]) -> int:
-    if ref in written:
+    if ref in written and ref.kind not in READY_COUNTS:
         return 0
-    return {"Pod": 3, "Event": 4}.get(ref.kind, 2 if ref.kind in READY_COUNTS else 1)
+    return {"Pod": 2, "Event": 4}.get(ref.kind, 3 if ref.kind in READY_COUNTS else 1)
 
 
 def _patience(seconds: float) -> Obj:
@@ -122,7 +122,10 @@ def _check_of_many(which: Obj, reaction: Reaction, world: Mapping[Ref, Obj]) -> 
     state = _gist(after or alike[0])
     if after and before and not patterns.changed(_gist(before), state):
         return None
-    pattern = _pattern(which, patterns.changed(None, {"status": state.get("status")}))
+    status = patterns.changed(None, {"status": state.get("status")})
+    if which["kind"] == "Pod" and not status:
+        return None
+    pattern = _pattern(which, status)
     living = [obj for obj in alike if matches(pattern, obj)]
     is_settled = not any(map(is_terminating, living))
     return {"expect": pattern} | ({"count": len(living)} if is_settled else {})
@@ -166,8 +169,8 @@ def _status(obj: Obj) -> Any:
         return {count: wanted} if is_ready else {"conditions": failures, count: patterns.UNKNOWN}
     if kind == "Pod":
         stuck = [each for each in conditions if each.get("reason") == "Unschedulable"]
-        is_on_its_way = status.get("phase") == "Pending" and not stuck
-        return {} if is_on_its_way else {"phase": status.get("phase"), "conditions": stuck}
+        is_pending = status.get("phase") == "Pending"  # by itself, that is a pod on its way
+        return {"conditions": stuck} if is_pending else {"phase": status.get("phase")}
     if kind in TOLD_CONDITIONS:
         conditions = [each for each in conditions if each["type"] in TOLD_CONDITIONS[kind]]
         return {"conditions": [without(each, "reason") for each in conditions]}

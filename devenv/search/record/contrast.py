@@ -20,7 +20,7 @@ from devenv.kube.objects import Obj, dig, name_of, without
 from devenv.scenario import runner
 from devenv.scenario.results import Result
 from devenv.search import patterns, writing
-from devenv.search.record import checks, rehearsal, wording
+from devenv.search.record import checks, patches, rehearsal, wording
 from devenv.search.record.recording import name_for, quietly
 from devenv.spec import scenario
 from devenv.spec.blueprint import Overrides
@@ -30,7 +30,7 @@ from devenv.spec.scenario import Scenario
 SUBJECT = "contrast"
 BROKEN, SOUND = SIDES = (0, 1)
 VARIANTS = (("before-fix", "reproduced"), ("after-fix", "fixed"))
-MOST_CHECKS = 3
+MOST_CHECKS = 2
 PAUSE = {"name": "Let the operator react", "settle": "500ms"}
 
 
@@ -159,8 +159,8 @@ def aligned(broken: list[Obj], sound: list[Obj]) -> list[Stage]:
             pairs += [{BROKEN: n} for n in range(a, a_end)] + [{SOUND: n} for n in range(b, b_end)]
     stages = []
     for pair in pairs:
-        written = [sides[side][at][0] for side, at in pair.items()]
-        stages.append(stage := Stage(_either(written)))
+        written = {side: sides[side][at][0] for side, at in pair.items()}
+        stages.append(stage := Stage(_either([*written.values()])))
         found = [(side, step) for side, at in pair.items() for step in sides[side][at][1]]
         for side, step in found:
             for simple in _split(step):
@@ -168,12 +168,18 @@ def aligned(broken: list[Obj], sound: list[Obj]) -> list[Stage]:
                 stage.checks += [Check(simple, {side})] * (not alike)
                 for check in alike:
                     check.sides.add(side)
-        accepted = [actions[-1] for actions in written if actions and "fails" not in actions[-1]]
-        is_refused_once = len(accepted) == 1 and len(written) == len(SIDES)
-        if is_refused_once and (effect := checks.effect(accepted[0])):
-            accepting = {s for s, at in pair.items() if "fails" not in sides[s][at][0][-1]}
-            stage.checks.append(Check(effect, accepting, is_for_verdict=True))
+        stage.checks += _effect({side: actions[-1] for side, actions in written.items() if actions})
     return stages
+
+
+def _effect(actions: dict[int, Obj]) -> list[Check]:
+    """Of a write that only one side accepted, or of an edit of what the operator is asked for."""
+    accepted = {side: step for side, step in actions.items() if "fails" not in step}
+    for step in [*accepted.values()][:1]:
+        is_edit = "patch" in step and not patches.is_built_in(step["patch"]["apiVersion"])
+        if (is_edit or len(accepted) < len(actions)) and (effect := checks.effect(step)):
+            return [Check(effect, {*accepted}, is_for_verdict=True)]
+    return []
 
 
 def _either(written: list[list[Obj]]) -> list[Obj]:
@@ -236,7 +242,12 @@ def judged(stages: list[Stage], broken: Seen, sound: Seen) -> Obj | None:
         steps += [*stage.actions, *shared, *[PAUSE] * (is_hasty and at < end)]
     every = [check for stage in stages[: end + 1] for check in stage.checks if check in every]
     only = [_telling([c for c in every if c in both[end][s] - both[end][1 - s]]) for s in SIDES]
+    only[SOUND] = only[SOUND][: MOST_CHECKS - bool(only[BROKEN])]
     lists = [[*only[side], *_denied(only[1 - side], only[side], side)] for side in SIDES]
+    # A taint that outlasts an edit's undoing is a bug only because of the undoing.
+    since = [check for stage in stages[differing[0] + 1 : end + 1] for check in stage.checks]
+    asked = [c.step for c in since if c.is_for_verdict and c in both[end][0] & both[end][1]]
+    lists[BROKEN][:0] = asked[-1:]
     # What holds at once may only not have happened yet: it has to outlast the other's reaction.
     for side, other in ((BROKEN, sound), (SOUND, broken)):
         has_reacted = any(check.step in only[side] for check in stages[end].checks)

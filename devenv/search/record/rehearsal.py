@@ -2,12 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from devenv.concurrency import each
 from devenv.errors import BadInput, Failure
-from devenv.kube.objects import Obj, Ref, name_of, without
+from devenv.kube.objects import Obj, Ref, dig, name_of, without
 from devenv.scenario.runner import Player
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Session
@@ -16,6 +15,7 @@ from devenv.search.record import wording
 from devenv.search.record.composing import is_check
 from devenv.spec.scenario import Scenario
 from devenv.spec.steps import Expect, Step
+from devenv.spec.symptoms import FIELDS as SYMPTOMS
 
 PATIENCE_SECONDS = 15  # a check that took over `checks.SLOW_SECONDS` has a `within` of its own
 LULL_SECONDS = 0.3
@@ -48,6 +48,8 @@ class Rehearsal:
 
     def __init__(self, session: Session, scenario: Scenario) -> None:
         self._session, self._scenario = session, scenario
+        self._held: dict[int, bool] = {}
+        self._glanced = 0  # the moments until then
         for step in scenario.script(session.environment.plan.variables).all:
             session.foresee(step)
 
@@ -60,14 +62,23 @@ class Rehearsal:
                 said = self._session.recorder.redactor.text(error.message)
                 raise Failure(f"the step {step.title!r} does not replay:\n{said}") from None
 
-    async def wait_for(self, places: Iterable[int]) -> list[bool]:
-        """Whether each check comes to hold. Then the cluster comes to rest."""
-        held = await each(lambda place: self._holds(place, PATIENCE_SECONDS), places)
+    async def wait_for(self, places: Iterable[int]) -> None:
+        """Until each check has held or had its time, and then the cluster has come to rest."""
+        await each(lambda place: self._holds(place, PATIENCE_SECONDS), places)
         await self._session.settle(lambda lull: lull >= LULL_SECONDS, LONGEST_SETTLING)
-        return held
 
     async def glance(self, places: Iterable[int]) -> list[bool]:
-        return await each(lambda place: self._holds(place, 0), places)
+        """Whether each check holds now. One whose kind has not changed is as it was."""
+        moments, asked = self._session.recorder.moments, [*places]
+        changed = {moment.ref.kind for moment in moments[self._glanced :]} | {*SYMPTOMS, None}
+        self._glanced = len(moments)
+        steps = self._scenario.header.steps
+        known = {
+            p: h for p, h in self._held.items() if dig(steps[p], "expect", "kind") not in changed
+        }
+        due = [place for place in asked if place not in known]
+        self._held = known | dict(zip(due, await each(self._holds, due), strict=True))
+        return [self._held[place] for place in asked]
 
     async def loosened(self, place: int) -> Obj | None:
         """As much of a check as holds now, unless that would say nothing."""
@@ -98,7 +109,7 @@ class Rehearsal:
     def _step(self, place: int) -> Step:
         return self._scenario.step("steps", place, self._session.environment.plan.variables)
 
-    async def _holds(self, place: int, patience: float) -> bool:
+    async def _holds(self, place: int, patience: float = 0) -> bool:
         step = self._step(place)
         if isinstance(step, Expect) and not patience:
             step = step.but(within=None, hold=None)
@@ -111,11 +122,7 @@ class Rehearsal:
 
 @asynccontextmanager
 async def opened(player: Player, scenario: Scenario) -> AsyncIterator[Rehearsal]:
-    # The cluster has no name yet, and a recording's own variables need none.
-    blueprint = scenario.blueprint("", lambda name: 0)
-    variables = without(dict(blueprint.overrides.variables), "cluster")
-    blueprint = replace(blueprint, overrides=replace(blueprint.overrides, variables=variables))
-    async with player.session(blueprint) as session:
+    async with player.session(scenario) as session:
         yield Rehearsal(session, scenario)
 
 

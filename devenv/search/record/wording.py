@@ -126,7 +126,8 @@ def _statement(body: Obj, be: str, have: str) -> str:
     for path, value in leaves[:1]:
         item: Any = value[0] if isinstance(value, list) and value else None
         if dig(item, "type") and dig(item, "status"):
-            return f"{have} the condition {item['type']}={item['status']}"
+            why = f" ({item['reason']})" if item.get("reason", item["type"]) != item["type"] else ""
+            return f"{have} {item['type']}={item['status']}{why}"
         if _is_taint(item):
             return f"{have} the taint {taint_text(item)}"
         if value is None or dig(value, "$not"):
