@@ -23,7 +23,8 @@ test-kind: .venv/.installed-dev
 # With the watch cache on, which conda-forge's etcd is too old for.
 test-etcd: .venv/.installed-dev .venv/debian/etcd
 	DEVENV_TOOLS=$(CURDIR)/.venv/debian $(BIN)/pytest tests/providers/embedded/test_stores.py \
-		tests/providers/embedded/test_cluster.py
+		tests/providers/embedded/test_cluster.py \
+		tests/scenario/test_rewinding.py
 
 .venv/debian/etcd: | .venv/.made
 	mkdir -p $(@D)

@@ -13,7 +13,6 @@ from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.kube.objects import name_of
-from devenv.kube.resources import CRDS
 from devenv.kube.watch import Mirror, wait_until
 from devenv.providers.embedded.servers import MANAGER, relaunch
 
@@ -36,7 +35,7 @@ async def start(
     """Those that have been stopped. The garbage collector is the last of all to begin its work."""
     for name in names:
         relaunch(workspace, folder, name)
-    write_private(folder / KINDS_FILE, "\n".join(await _kinds(client)))
+    write_private(folder / KINDS_FILE, "\n".join(await _kinds(folder)))
     if wait:
         resource = await client.resource_of(CANARY)
         await client.apply(CANARY, "devenv")
@@ -51,12 +50,16 @@ async def learn_kinds(workspace: Workspace, folder: Path, client: Client, *, wai
     known = set[str]()
     with suppress(FileNotFoundError):
         known = {*(folder / KINDS_FILE).read_text().split()}
-    if await _kinds(client) - known:
+    if await _kinds(folder) - known:
         manager = workspace.server(MANAGER)
         async with locks.hold(manager.substitute):  # so that its end is not taken for a death
             await stop(manager.folder)
             await start(workspace, folder, client, [MANAGER], wait=wait)
 
 
-async def _kinds(client: Client) -> set[str]:
-    return {*map(name_of, await client.items(CRDS, metadata_only=True))}
+async def _kinds(folder: Path) -> set[str]:
+    """From the store, since the API server would decode every schema for their names."""
+    from devenv.providers.embedded import store  # slow to import
+
+    async with store.opened(folder) as opened:
+        return {*await opened.versions(f"{store.ROOT}apiextensions.k8s.io/")}

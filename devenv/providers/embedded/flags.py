@@ -34,7 +34,8 @@ EGRESS = {
 # How devenv finds the servers and their data, and keeps them off the network.
 RESERVED = re.compile(
     r"(bind-address|secure-port|etcd-servers|kubeconfig|master|egress-selector-config-file"
-    r"|data-dir|wal-dir|name|config-file|listen-.*|.*advertise-.*|initial-cluster.*)"
+    r"|data-dir|wal-dir|name|config-file|listen-.*|.*advertise-.*|initial-cluster.*"
+    r"|etcd-prefix|enable-grpc-gateway)"
 )
 
 

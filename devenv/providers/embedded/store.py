@@ -12,8 +12,7 @@ import aiohttp
 from devenv.errors import Breakage
 from devenv.providers.embedded import flags
 
-# The API server's own bookkeeping has no leading slash.
-EVERYTHING = {"key": "Lw==", "range_end": "MA=="}  # from "/" up to "0"
+ROOT = "/registry/"
 
 
 class Version(NamedTuple):
@@ -31,18 +30,18 @@ class Store:
         self._session = session
 
     async def contents(self) -> dict[str, str]:
-        found = await self._call("range", EVERYTHING)
+        found = await self._call("range", _below(ROOT))
         return {_decoded(each["key"]): each.get("value", "") for each in found.get("kvs", [])}
 
-    async def versions(self) -> dict[str, Version]:
-        found = await self._call("range", EVERYTHING | {"keys_only": True})
+    async def versions(self, prefix: str = ROOT) -> dict[str, Version]:
+        found = await self._call("range", _below(prefix) | {"keys_only": True})
         return {
             _decoded(each["key"]): Version(int(each["create_revision"]), int(each["mod_revision"]))
             for each in found.get("kvs", [])
         }
 
     async def current_revision(self) -> int:
-        return _revision(await self._call("range", {"key": EVERYTHING["key"]}))
+        return _revision(await self._call("range", {"key": _encoded(ROOT)}))
 
     async def put(self, key: str, value: str) -> int:
         """Returns the revision of the write."""
@@ -75,6 +74,11 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
         connector = aiohttp.UnixConnector(str(socket))
         async with aiohttp.ClientSession(connector=connector) as session:
             yield Store(session)
+
+
+def _below(prefix: str) -> dict[str, Any]:
+    """Of one that ends in a slash, which "0" follows."""
+    return {"key": _encoded(prefix), "range_end": _encoded(f"{prefix[:-1]}0")}
 
 
 def _revision(answer: Any) -> int:
