@@ -35,6 +35,7 @@ COMMANDS = {
     "record": "recording",
     "contrast": "recording",
     "shrink": "shrinking",
+    "explore": "exploring",
     "transitions": "transitions",
     "snapshot": "snapshots",
     "diff": "snapshots",

@@ -43,14 +43,17 @@ def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[s
     found: list[Trial] = []
     active = [index for index, phase in enumerate(course.phases) if not phase.is_idle]
     pairs = [pair for pair in itertools.pairwise(active) if _can_be_rushed(course, *pair)]
+    known: set[str] = set()
     for index in active:
         points = list(_points(course.phases[index].history, noise, skipped))
         for place, point in enumerate(points):
             is_amid = place < len(points) - 1
             rank = 0 if is_amid and point.is_weighty else 1 if is_amid or point.is_weighty else 2
-            found += _at_write(course, index, point, rank)
+            # The same write in an earlier phase is probably the same line of code.
+            found += _at_write(course, index, point, rank + 3 * (point.doing in known))
             if place:  # what came before it is then half of a change
                 found += (_outage(course, *pair, point) for pair in pairs if pair[0] == index)
+        known |= {point.doing for point in points}
     for watch in sorted(watches):
         for first, last in [*((index, index) for index in active), *pairs]:
             found += _on_events(course, first, last, watch)
