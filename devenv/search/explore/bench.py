@@ -21,10 +21,9 @@ from devenv.search.explore.history import RATE_SECONDS, History
 from devenv.search.explore.playing import Died, Run
 from devenv.search.explore.states import Noise
 from devenv.search.explore.symptoms import PATIENCE, Symptom
-from devenv.search.explore.trials import Checkpoint, Course, Reference, Steps, Trial
+from devenv.search.explore.trials import SAMPLES, Checkpoint, Course, Reference, Steps, Trial
 from devenv.spec.scenario import Accepted, Scenario
 
-SAMPLES = 3  # clean runs
 GLANCE = 0.05  # the quiet that is enough once all is as it should be
 
 
@@ -105,9 +104,12 @@ class Bench:
                 began, ending.has_begun = run.began, True
                 await self._attempt(run, trial, doubt, ending)
                 requests = run.history().requests
-                ending.has_fired |= any(each.get("fault") == trial.kind for each in requests)
+                ending.has_fired |= any(_has_met(each, trial.kind) for each in requests)
         except DevenvError as error:
             ending.obstacle = error.message
+        if ending.alarms and trial.is_secret:
+            ending.obstacle = f"no file can show this without a Secret: {ending.alarms[0].summary}"
+            ending.alarms.clear()
         ending.seconds = time.monotonic() - began
         return ending
 
@@ -156,10 +158,12 @@ class Bench:
         if isinstance(failure, Died) or isinstance(step, Checkpoint):
             found = [*symptoms.deaths(history, self.noise)]
         else:
-            found = [*filter(None, [symptoms.of_check(step, title, failure)])]
-            rest = itertools.takewhile(lambda s: s is not checkpoint, trial.steps[run.index + 1 :])
+            rest = [*itertools.takewhile(lambda s: s is not checkpoint, trial.steps[run.index :])]
+            # A step that waits for the operator waits in vain for as long as a fault lasts.
+            is_fair = not any(isinstance(each, dict) and "heal" in each for each in rest)
+            found = [*filter(None, [symptoms.of_check(step, title, failure)])] if is_fair else []
             # What differs says more than which check it breaks, once no action is yet to come.
-            is_due = all(isinstance(each, dict) and "expect" in each for each in rest)
+            is_due = all(isinstance(each, dict) and "expect" in each for each in rest[1:])
             if found and checkpoint.role == "fault" and is_due and "fails" not in step:
                 found[:0] = symptoms.at(checkpoint, history, self.noise)
         if isinstance(step, dict) and "expect" not in step:
@@ -205,6 +209,11 @@ class Bench:
     def _add(self, reference: Reference, history: History) -> None:
         reference.samples.append(history)
         self.noise.learn(reference.samples)
+
+
+def _has_met(request: Obj, fault: str) -> bool:
+    """To refuse a streamed list is only the prelude to a stale view."""
+    return request.get("fault") == fault and (fault, request["verb"]) != ("stale", "watch")
 
 
 def _as_far_as_it_went(step: Obj, *, has_died: bool) -> Steps:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from devenv.kube import values
 from devenv.kube.difference import field_path
 from devenv.kube.fields import ABSENT, IDENTITY, schema_of
-from devenv.kube.objects import Obj, Ref, without
+from devenv.kube.objects import Obj, Ref, dig, name_of, namespace_of, without
 from devenv.search import patterns
 from devenv.search.explore.facts import HIDDEN, is_custom, shown
 from devenv.search.explore.trials import Checkpoint, Course, Reference, Steps, Trial, slug
@@ -103,11 +103,14 @@ def trial(course: Course, subject: Subject, edit: Edit) -> Trial:
     what, lull = f"{subject.ref.kind} {subject.ref.name}", course.lull
     cause = edit.told(edit.way.done, what)
     stem = slug("edit", subject.ref.kind, edit.field.removeprefix("spec."))
-    direct = Reference(_direct(course, subject, edit.value))
+    creation, is_secret = _creation(course, subject, edit.value)
+    direct = Reference(_direct(course, subject, creation))
     making = f"Creating {what} {edit.told(edit.way.made)}"
     steps = [*direct.steps, Checkpoint("sample", direct, making, lull=lull)]
     steps += _deleting(course, subject.base, f"Deleting {what} {edit.told(edit.way.made)}")
-    first = Trial("edit", making, steps, edit.rank, f"{stem}-new", edit=edit.field)
+    first = Trial(
+        "edit", making, steps, edit.rank, f"{stem}-new", edit=edit.field, is_secret=is_secret
+    )
 
     def patching(name: str, old: Obj, new: Obj) -> Obj:
         patch = patterns.reference(subject.stored) | merge_patch(old, new)
@@ -139,16 +142,42 @@ def deletions(course: Course) -> Iterator[Trial]:
         yield Trial("edit", title, steps, 0, slug("delete", refs[0].kind))
 
 
-def _direct(course: Course, subject: Subject, body: Obj) -> Steps:
+def _creation(course: Course, subject: Subject, body: Obj) -> tuple[Obj, bool]:
+    """The step that makes the resource, with another body, and whether it then holds a Secret."""
+    phase = course.phases[subject.made]
+    since = len(phase.history.earlier.applied) if phase.history.earlier else 0
+    applied = {Ref.of(each.sent): each for each in phase.history.applied[since:]}
+    sent, is_secret = applied[subject.ref].sent, applied[subject.ref].is_secret
+    edited = {key: sent[key] for key in IDENTITY} | _unhidden(body, sent)
+    written = phase.action["apply"]
+    sources = written if isinstance(written, list) else [written]
+    if places := [n for n, s in enumerate(sources) if _is_written_as(s, subject.ref)]:
+        sources = [*sources[: places[0]], edited, *sources[places[0] + 1 :]]
+    else:  # a file cannot be changed, so all of its objects are written out
+        sources = [edited if ref == subject.ref else each.sent for ref, each in applied.items()]
+        is_secret = any(each.is_secret for each in applied.values())
+    return phase.action | {"apply": sources if sources[1:] else sources[0]}, is_secret
+
+
+def _is_written_as(source: Any, ref: Ref) -> bool:
+    if not isinstance(source, dict) or (source.get("kind"), name_of(source)) != (
+        ref.kind,
+        ref.name,
+    ):
+        return False
+    return namespace_of(source) in (ref.namespace, "" if ref.namespace == "default" else None)
+
+
+def _unhidden(value: Any, sent: Any) -> Any:
+    """A field may repeat a Secret's value."""
+    if isinstance(value, dict):
+        return {key: _unhidden(item, dig(sent, key)) for key, item in value.items()}
+    return sent if HIDDEN in json.dumps(value) else value
+
+
+def _direct(course: Course, subject: Subject, creation: Obj) -> Steps:
     """The scenario's checks are left out from there on, since they speak of another spec."""
-    made = course.phases[subject.made]
-    since = made.history.earlier.step if made.history.earlier else 0
-    objects = [each.sent for each in made.history.applied if each.step >= since]
-    objects = [
-        {key: each[key] for key in IDENTITY} | body if Ref.of(each) == subject.ref else each
-        for each in objects
-    ]
-    steps = [*course.until(subject.made), made.action | {"apply": objects}]
+    steps = [*course.until(subject.made), creation]
     for earlier, phase in itertools.pairwise(course.phases[subject.made : subject.base + 1]):
         steps += [check for check in earlier.checks if "capture" in check]
         steps += [] if phase.is_idle else [course.settle(), phase.action]

@@ -25,6 +25,7 @@ class Watch(NamedTuple):
     component: str
     group: str
     resource: str
+    verb: str  # a list can be stale, but has no events
 
 
 class Point(NamedTuple):
@@ -54,11 +55,13 @@ def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[s
             if place:  # what came before it is then half of a change
                 found += (_outage(course, *pair, point) for pair in pairs if pair[0] == index)
         known |= {point.doing for point in points}
-    for watch in sorted(watches):
-        for first, last in [*((index, index) for index in active), *pairs]:
+    calm = [index for index in active if course.is_calm(index)]
+    for watch in sorted(each for each in watches if each.verb == "watch"):
+        for first, last in [*((index, index) for index in calm), *pairs]:
             found += _on_events(course, first, last, watch)
-        for index in active:
-            found += _stale(course, index, watch, is_last=index == active[-1])
+    for watch in sorted({each._replace(verb="list") for each in watches}):
+        for index in calm:
+            found += _stale(course, index, watch, is_last=index == calm[-1])
     return found
 
 
@@ -172,7 +175,7 @@ def _on_events(course: Course, first: int, last: int, watch: Watch) -> Iterator[
 
 
 def _events(history: History, watch: Watch) -> list[Change]:
-    return [c for c in history.recent_changes() if (c.ref.group, c.resource) == watch[1:]]
+    return [c for c in history.recent_changes() if (c.ref.group, c.resource) == watch[1:3]]
 
 
 def _can_be_rushed(course: Course, first: int, last: int) -> bool:
@@ -184,7 +187,7 @@ def _can_be_rushed(course: Course, first: int, last: int) -> bool:
         if change.ref in phases[0].history.resources
     )
     captures = any("capture" in step for p in phases for step in (p.action, *p.checks))
-    return not (is_held or captures)
+    return course.is_calm(first) and course.is_calm(last) and not (is_held or captures)
 
 
 def _window(course: Course, first: int, last: int, arming: Obj, cause: str) -> Steps:

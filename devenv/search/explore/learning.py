@@ -14,12 +14,12 @@ from devenv.kube.schemas import Schemas
 from devenv.scenario import judging
 from devenv.scenario.reports import text
 from devenv.search.explore import edits, faults
-from devenv.search.explore.bench import SAMPLES, Bench, Undisturbed
+from devenv.search.explore.bench import Bench, Undisturbed
 from devenv.search.explore.findings import accepting
 from devenv.search.explore.history import RATE_SECONDS
 from devenv.search.explore.playing import Run
 from devenv.search.explore.symptoms import Symptom
-from devenv.search.explore.trials import Trial
+from devenv.search.explore.trials import SAMPLES, Trial
 
 LULL, PATIENT_LULL = 2, 6  # seconds of quiet after each action of the first run
 HOT_RATE = 15  # changes a second: no heartbeat is that quick

@@ -63,7 +63,7 @@ class Run:
         requests = self._journal.read()
         self._has_written |= bool(History(requests=requests).writes)
         self._watches |= {
-            Watch(*(each[key] for key in Watch._fields))
+            Watch(each["component"], each["group"], each["resource"], each["verb"])
             for each in requests
             if each["verb"] in ("list", "watch") and each["code"] < 300
         }
@@ -88,11 +88,11 @@ class Run:
             await self.session.settle(lambda q: min(q, time.monotonic() - began) > limit, 3600)
             raise Timeout(f"it still waits after {limit:.0f} s in which nothing has happened")
 
+        jobs = [self._guard]
         if isinstance(step, steps.Expect | steps.Delete):
             step = step.but(within=max(step.within or 0, WITHIN_SECONDS))
-            jobs = [self._guard, give_up]
-        else:
-            jobs = [self._guard]
+        if isinstance(step, steps.Expect | steps.Delete | steps.Run):
+            jobs.append(give_up)
         async with background(*jobs):
             outcome = await self.session.perform(step, grace=0)
         redact = self.session.recorder.redactor.value

@@ -93,6 +93,8 @@ def of_check(step: Obj, title: str, failure: Failure) -> Symptom | None:
         count = step.get("count")
         opposite = {"count": 0 if count is None else {"$not": count}}
         broken = without(step, "for", "within", "observed", "capture") | opposite
+    elif isinstance(failure, Timeout):
+        return None  # to show that a command hangs, a file would have to hang
     elif "run" in step and "fails" not in step and "mayFail" not in step:
         command = f"sh -ec {shlex.quote(step['run'])}"
         if "stdout" in step and isinstance(failure, Unmet):

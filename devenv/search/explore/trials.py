@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from devenv.kube.objects import Obj
+from devenv.kube.proxy.faults import LASTING
 from devenv.search.explore.history import History
 from devenv.spec.scenario import Disturbance
+from devenv.spec.steps import NODE
 
+SAMPLES = 3  # clean runs
 LEAST_LULL, LONGEST_LULL = 0.3, 5
 START = "At the start"
 
@@ -51,6 +54,7 @@ class Trial:
     place: str = ""  # trials that share one disturb the same thing
     edit: str = ""  # the field
     first: "Trial | None" = None  # which leads to its reference
+    is_secret: bool = False  # its steps hold what no file may
 
     @property
     def runs(self) -> list["Trial"]:
@@ -82,8 +86,9 @@ class Course:
     def __init__(self, steps: Iterable[Obj]) -> None:
         self.phases: list[Phase] = []
         self.opening: Steps = [Checkpoint("sample", name=START)]
-        for step in steps:
-            if step.get("expect") is None:
+        for written in steps:
+            step = {key: value for key, value in written.items() if value is not None}
+            if "expect" not in step and "settle" not in step:
                 self.phases.append(Phase(step, [], Reference()))
             else:
                 (self.phases[-1].checks if self.phases else self.opening).append(step)
@@ -93,13 +98,30 @@ class Course:
     @property
     def longest_lull(self) -> float:
         """That the operator was seen to end."""
-        samples = (sample for phase in self.phases for sample in phase.reference.samples)
-        return max((sample.longest_lull for sample in samples), default=0)
+        samples = (sample for phase in self.phases for sample in phase.reference.samples[:SAMPLES])
+        acted = (each for each in samples if each.recent_writes() or not each.is_observed)
+        return max((sample.longest_lull for sample in acted), default=0)
 
     @property
     def lull(self) -> float:
         """After which it has probably done all that it will."""
         return round(min(max(1.5 * self.longest_lull, LEAST_LULL), LONGEST_LULL), 1)
+
+    def is_calm(self, index: int) -> bool:
+        """Whether the scenario itself has no process down and no fault going in that phase."""
+        troubled: set[str] = set()
+        for number, phase in enumerate(self.phases[: index + 1]):
+            action = phase.action
+            fault = action.get("fault")
+            if fault and (fault["do"] in LASTING or number >= index - 1):
+                troubled.add(f"fault of {fault['component']}")
+            troubled |= {action["stop"]} if "stop" in action else set()
+            troubled -= {
+                action.get("start"),
+                action.get("restart"),
+                f"fault of {action.get('heal')}",
+            }
+        return all(name.startswith(NODE) for name in troubled)
 
     def until(self, end: int) -> Steps:
         """Undisturbed, up to the phase of that index."""
