@@ -43,7 +43,8 @@ TERMINATING = Fact(("metadata", "deletionTimestamp"), ANY)
 
 
 def is_custom(obj: Obj) -> bool:
-    return not built_in.may_be_served(obj["apiVersion"])
+    version = obj["apiVersion"]
+    return version not in built_in.API_VERSIONS and not built_in.may_be_served(version)
 
 
 def facts_of(obj: Obj | None) -> frozenset[Fact]:

@@ -49,7 +49,9 @@ def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[s
         points = list(_points(course.phases[index].history, noise, skipped))
         for place, point in enumerate(points):
             is_amid = place < len(points) - 1
-            rank = 0 if is_amid and point.is_weighty else 1 if is_amid or point.is_weighty else 2
+            # Of several writes of one sort in a row, the first leaves the most undone.
+            is_first = not place or points[place - 1].stem != point.stem
+            rank = 2 - is_amid - (point.is_weighty and is_first)
             # The same write in an earlier phase is probably the same line of code.
             found += _at_write(course, index, point, rank + 3 * (point.doing in known))
             if place:  # what came before it is then half of a change
