@@ -9,7 +9,8 @@ from benchmarks import embedded
 from benchmarks.measuring import scratch_project
 
 IN_PROCESS = ("chart", "bundled", "commands", "charts", "faces", "idle", "scale", "first")
-CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "rewind", "soak", "shrink", "kind")
+CASES = (*IN_PROCESS, "crds", "controller", "proxy", "reload", "rewind", "soak", "shrink")
+CASES += ("explore", "kind")
 
 
 @click.command(help=__doc__)
@@ -28,6 +29,7 @@ def main(cases, runs, crds):
         "soak": [*python, "benchmarks.soak"],
         "reload": [*python, "benchmarks.reload"],
         "shrink": [*python, "benchmarks.shrink"],
+        "explore": [*python, "benchmarks.explore"],
         "kind": [*python, "tests.kind_equipment", "--", *python, "benchmarks.kind"],
     }
     for case in cases or CASES:
