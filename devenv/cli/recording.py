@@ -50,7 +50,7 @@ def record(
         output.as_json(told | {"dropped": made.dropped, "loosened": made.loosened})
     else:
         steps = f"{len(made.steps)} step{'s' * (len(made.steps) > 1)}"
-        output.result(f"Wrote {name}: {steps}, played twice.")
+        output.result(f"Wrote {name}: {steps}. It replays.")
 
 
 @click.command()

@@ -23,6 +23,13 @@ VOLATILE_KEYS = {
 }
 # A Job of a CronJob is named after its minute, and a ReplicaSet after its template's hash.
 GENERATED_NAME = re.compile(rf"{UID.pattern}|-(?:\d{{8,}}|{RANDOM}{{8,10}}|[0-9a-f]{{8,}})\b")
+# Labels that tell no objects apart, or that the next release changes.
+IDLE_LABELS = (
+    "app.kubernetes.io/managed-by",
+    "app.kubernetes.io/version",
+    "batch.kubernetes.io/job-name",
+    "helm.sh/chart",
+)
 CONDITION_KEYS = ("type", "status", "reason")
 LONGEST_TEXT = 80
 UNKNOWN = "(unknown)"  # in place of a value of which no pattern is to speak
@@ -46,6 +53,7 @@ def identity(obj: Obj) -> Obj:
     if not has_generated_name(obj):
         return reference(obj)
     labels = {k: v for k, v in (stable(labels_of(obj)) or {}).items() if not _is_drawn(v, obj)}
+    labels = without(labels, *IDLE_LABELS) or labels
     owners = dig(obj, "metadata", "ownerReferences", default=[])[:1]
     owners = [stable({key: each.get(key) for key in ("kind", "name")}) for each in owners]
     which = {"labels": labels} if labels else {"ownerReferences": owners} if owners else {}

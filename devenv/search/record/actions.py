@@ -8,7 +8,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from devenv.kube.matching import matches
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, label_query, taint_text, without
+from devenv.kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    dig,
+    is_terminating,
+    label_query,
+    labels_of,
+    taint_text,
+    without,
+)
 from devenv.kube.stages import stage
 from devenv.scenario.dropping import is_empty
 from devenv.search import patterns
@@ -19,7 +29,7 @@ from devenv.search.record.tap import Write
 Hide = Callable[[Any], Any]
 World = Mapping[Ref, Obj]
 
-PAUSE_SECONDS = 1  # after which a client has waited for something, as Helm does for a hook
+PAUSE_SECONDS = 1  # after which a client has waited for something, or is another run of Helm
 HELM_RELEASE = "sh.helm.release.v1."
 OWN_PATCHES = ("merge", "strategic-merge")
 STEP_SUBRESOURCES = ("", "status", "scale")
@@ -62,7 +72,8 @@ def _belong_together(write: Write, later: Write) -> bool:
     is_soon = later.seconds - write.seconds < PAUSE_SECONDS
     is_one_command = bool(write.client) and write.client == later.client and is_soon
     is_alike = any(is_(write) and is_(later) for is_ in (is_creation, is_deletion))
-    return is_one_command and is_alike and not (write.is_refused or later.is_refused)
+    is_awaited = is_creation(write) and "helm.sh/hook" in annotations_of(write.after or {})
+    return is_one_command and is_alike and not (write.is_refused or later.is_refused or is_awaited)
 
 
 def is_creation(write: Write) -> bool:
@@ -89,6 +100,7 @@ def steps(batch: list[Write], world: World, hide: Hide) -> list[Obj]:
     else:
         step = _change(write, hide)
     if step and write.is_refused:
+        step["name"] = wording.attempt(step["name"])
         step["fails"] = wording.reason(hide(write.refusal))
     return [patches.keys_first(step)] if step else []
 
@@ -212,14 +224,15 @@ def _call(write: Write, hide: Hide) -> Obj | None:
     if not isinstance(write.sent, dict):
         return None
     kind = {key: write.sent[key] for key in ("apiVersion", "kind") if key in write.sent}
-    sent = patterns.joined(_reference(write) | kind, patches.plain(patches.content(write.sent)))
+    sent = patterns.joined(_reference(write), patches.plain(patches.content(write.sent)))
+    sent = kind | without(sent, "apiVersion", "kind")
     return {"name": name, "run": _raw(write, hide(sent))}
 
 
 def _deletions(batch: list[Write], world: World) -> list[Obj]:
     """Objects with generated names go by their labels, if all that have those labels went."""
     found: list[Obj] = []
-    left = {write.ref: write for write in batch}
+    left = {w.ref: w for w in sorted(batch, key=_narrowness)}
     while left:
         write = next(iter(left.values()))
         like = patterns.identity(write.before) if write.before else _reference(write)
@@ -245,6 +258,11 @@ def _deletions(batch: list[Write], world: World) -> list[Obj]:
         for ref in gone | {write.ref}:
             del left[ref]
     return found
+
+
+def _narrowness(write: Write) -> int:
+    """Few labels select more. Objects that go by name have none here, and so keep their order."""
+    return len(labels_of(patterns.identity(write.before))) if write.before else 0
 
 
 def _in_its_namespace(selection: Obj, write: Write) -> Obj:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from devenv.kube.matching import matches
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of, without
+from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, without
 from devenv.kube.resources import CRDS
 from devenv.scenario import story
 from devenv.scenario.recording import Moment
 from devenv.search import patterns
+from devenv.search.patterns import UNKNOWN
 from devenv.search.record import patches, wording
 
 MOST_CHECKS = 4
@@ -20,9 +21,19 @@ READY_COUNTS = {
     "DaemonSet": "numberReady",
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet"), "readyReplicas"),
 }
+# These also have their wanted number once a rollout has ended.
+ROLLING = {
+    "DaemonSet": ("updatedNumberScheduled",),
+    **dict.fromkeys(("Deployment", "StatefulSet"), ("replicas", "updatedReplicas")),
+}
 # Of the other built-in kinds' status, these tell an outcome. The rest counts and keeps books.
 TOLD_STATUS = ("conditions", "phase", "used", "disruptionsAllowed")
-TOLD_CONDITIONS = {CRDS.kind: ("Established",), "Node": ("Ready",), "Namespace": ()}
+TOLD_CONDITIONS = {
+    CRDS.kind: ("Established",),
+    "Job": ("Complete", "Failed"),
+    "Namespace": (),
+    "Node": ("Ready",),
+}
 KUBERNETES_OWN = ("kubernetes.io/", "foregroundDeletion", "orphan")  # finalizers
 
 
@@ -53,9 +64,10 @@ def chosen(
     """The most telling, and the last: the person may have waited for that one."""
     candidates: dict[str, tuple[int, float, Obj]] = {}
     for ref, reaction in found.items():
-        if step := _check(reaction, world, identity):
+        if step := _check(reaction, identity, is_written=ref in written):
             candidates[str(step)] = (_rank(ref, written), reaction.seconds, step)
-    ranked = sorted(candidates.values(), key=lambda each: (each[0], str(each[2])))
+    counted = ((rank, when, _counted(step, world)) for rank, when, step in candidates.values())
+    ranked = sorted(((r, when, step) for r, when, step in counted if step), key=_order)
     kept = ranked[: MOST_CHECKS - 1] + sorted(ranked[MOST_CHECKS - 1 :], key=lambda e: e[1])[-1:]
     return [wording.check(step | _patience(seconds - began)) for _, seconds, step in kept]
 
@@ -74,6 +86,11 @@ def effect(action: Obj) -> Obj | None:
     return wording.check({"expect": pattern})
 
 
+def _order(candidate: tuple[int, float, Obj]) -> tuple[int, str]:
+    """The same in each recording of one script."""
+    return candidate[0], str(candidate[2])
+
+
 def _rank(ref: Ref, written: Collection[Ref]) -> int:
     if ref in written and ref.kind not in READY_COUNTS:
         return 0
@@ -84,9 +101,7 @@ def _patience(seconds: float) -> Obj:
     return {"within": f"{min(int(seconds / 20) + 1, 60)}m"} if seconds > SLOW_SECONDS else {}
 
 
-def _check(
-    reaction: Reaction, world: Mapping[Ref, Obj], identity: Callable[[Obj], Obj]
-) -> Obj | None:
+def _check(reaction: Reaction, identity: Callable[[Obj], Obj], *, is_written: bool) -> Obj | None:
     before, after, _ = reaction
     if not (obj := after or before):
         return None
@@ -98,37 +113,55 @@ def _check(
     if not which["metadata"]:
         return None
     if not name_of(which):
-        return _check_of_many(which, reaction, world)
+        return _of_many(which, before, after)
     if not after:
         return {"expect": which, "count": 0}
     body = patterns.changed(before and _gist(before), _gist(after))
     if after["kind"] == "Secret":
         keys = dig(after, "data", default={}).keys() - dig(before, "data", default={}).keys()
         body |= {"data": {key: {"$regex": "."} for key in sorted(keys)}} if keys else {}
+    if before and is_terminating(after) and not (is_terminating(before) or is_written):
+        body = {"metadata": {"deletionTimestamp": {"$regex": "."}}}
     is_custom = not patches.is_built_in(after["apiVersion"])
-    if before and is_custom and _is_observed(after) and not _is_observed(before):
+    # Until its controller has looked, an edited workload still says that it is ready.
+    is_edited = before and dig(before, "metadata", "generation", default=1) > 1
+    has_rolled = is_edited and after["kind"] in ROLLING and body.get("status") and not is_custom
+    if has_rolled and _is_rolled_out(after):
+        body["status"] |= {count: after["status"].get(count, 0) for count in ROLLING[after["kind"]]}
+    if before and (is_custom or has_rolled) and _is_observed(after) and not _is_observed(before):
         return {"expect": _pattern(which, body), "observed": True}
     return {"expect": _pattern(which, body)} if body or not before else None
 
 
-def _check_of_many(which: Obj, reaction: Reaction, world: Mapping[Ref, Obj]) -> Obj | None:
-    """Of objects with generated names: how many there are in the state that this one came to."""
-    before, after, _ = reaction
-    alike = [obj for obj in world.values() if matches(which, obj)]
-    if not alike:
-        return {"expect": which, "count": 0}
-    if any(map(is_terminating, alike)) and not (after and not is_terminating(after)):
+def _of_many(which: Obj, before: Obj | None, after: Obj | None) -> Obj | None:
+    """Of objects with generated names: the state that one came to. `_counted` says how many."""
+    if not after:
+        return {"expect": which}
+    status = patterns.changed(None, {"status": _gist(after).get("status")})
+    is_news = not before or patterns.changed(_gist(before), _gist(after))
+    if is_terminating(after) or not is_news or (which["kind"] == "Pod" and not status):
         return None
-    state = _gist(after or alike[0])
-    if after and before and not patterns.changed(_gist(before), state):
+    return {"expect": _pattern(which, status)}
+
+
+def _counted(step: Obj, world: Mapping[Ref, Obj]) -> Obj | None:
+    """None while they are still coming and going."""
+    pattern = step["expect"]
+    if name_of(pattern) or pattern["kind"] == "Event":
+        return step
+    alike = [obj for ref, obj in world.items() if ref.kind == pattern["kind"]]
+    alike = [obj for obj in alike if matches(pattern, obj)]
+    is_rolling = dig(pattern, "status", "phase") == "Running" and any(
+        ref.kind in ROLLING
+        and ref.group == "apps"
+        and matches(dig(obj, "spec", "selector", "matchLabels"), labels_of(pattern))
+        and not _is_rolled_out(obj)
+        for ref, obj in world.items()
+    )
+    is_told_otherwise = pattern["kind"] == "Pod" and alike and "status" not in pattern
+    if is_rolling or is_told_otherwise or any(map(is_terminating, alike)):
         return None
-    status = patterns.changed(None, {"status": state.get("status")})
-    if which["kind"] == "Pod" and not status:
-        return None
-    pattern = _pattern(which, status)
-    living = [obj for obj in alike if matches(pattern, obj)]
-    is_settled = not any(map(is_terminating, living))
-    return {"expect": pattern} | ({"count": len(living)} if is_settled else {})
+    return step | {"count": len(alike)}
 
 
 def _pattern(which: Obj, body: Obj) -> Obj:
@@ -139,6 +172,13 @@ def _pattern(which: Obj, body: Obj) -> Obj:
 def _is_observed(obj: Obj) -> bool:
     observed = dig(obj, "status", "observedGeneration")
     return observed is not None and observed == dig(obj, "metadata", "generation")
+
+
+def _is_rolled_out(workload: Obj) -> bool:
+    kind, status = workload["kind"], dig(workload, "status", default={})
+    wanted = status.get("desiredNumberScheduled", dig(workload, "spec", "replicas"))
+    counts = (READY_COUNTS[kind], *ROLLING.get(kind, ()))
+    return _is_observed(workload) and all(status.get(count, 0) == wanted for count in counts)
 
 
 def _gist(obj: Obj) -> Obj:
@@ -163,10 +203,9 @@ def _status(obj: Obj) -> Any:
     kind, status = obj["kind"], dig(obj, "status", default={})
     conditions = status.get("conditions") or []
     if count := READY_COUNTS.get(kind):
-        wanted = status.get("desiredNumberScheduled", dig(obj, "spec", "replicas"))
         failures = [each for each in conditions if each["type"] == "ReplicaFailure"]
-        is_ready = wanted and status.get(count) == wanted
-        return {count: wanted} if is_ready else {"conditions": failures, count: patterns.UNKNOWN}
+        is_ready = _is_rolled_out(obj) and count in status
+        return {count: status[count]} if is_ready else {"conditions": failures, count: UNKNOWN}
     if kind == "Pod":
         stuck = [each for each in conditions if each.get("reason") == "Unschedulable"]
         is_pending = status.get("phase") == "Pending"  # by itself, that is a pod on its way

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from devenv.kube.matching import matches
 from devenv.kube.objects import Obj, Ref, dig, name_of, without
 from devenv.kube.redaction import Redactor
 from devenv.kube.watch import Change
@@ -119,13 +118,10 @@ class _Composer:
             moments = self._advance(following[0].revision if following else math.inf)
             if any(map(self._lingers, batch)):
                 found = [step | {"wait": False} if "delete" in step else step for step in found]
-            awaited = [step["delete"] for step in found if "delete" in step and "wait" not in step]
-            end = following[0].seconds if following else math.inf
-            for check in self._checks(batch, moments, end):
-                is_told = check.get("count") == 0 and any(
-                    matches(check["expect"], selection) for selection in awaited
-                )
-                found += [check] * (not is_told)
+            if any("delete" in step and "wait" not in step for step in found):
+                awaited = {write.ref for write in batch if write.ref not in self._world}
+                moments = [moment for moment in moments if moment.ref not in awaited]
+            found += self._checks(batch, moments, following[0].seconds if following else math.inf)
             yield from map(self._variables.written, found)
 
     def _lingers(self, write: Write) -> bool:

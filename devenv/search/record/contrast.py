@@ -149,7 +149,10 @@ def aligned(broken: list[Obj], sound: list[Obj]) -> list[Stage]:
         ]
         for steps in (broken, sound)
     ]
-    names = [[str(actions and actions[-1].get("name", actions)) for actions, _ in s] for s in sides]
+    names = [
+        [wording.attempt(str(actions and actions[-1].get("name", actions))) for actions, _ in s]
+        for s in sides
+    ]
     matcher = difflib.SequenceMatcher(a=names[BROKEN], b=names[SOUND], autojunk=False)
     pairs: list[dict[int, int]] = []
     for how, a, a_end, b, b_end in matcher.get_opcodes():
@@ -189,7 +192,9 @@ def _either(written: list[list[Obj]]) -> list[Obj]:
     ]:
         return written[0]
     *preludes, step = refused[0]
-    return [*preludes, without(step, "fails") | {"mayFail": step["fails"]}]
+    accepted = next((actions[-1] for actions in written if actions not in refused), step)
+    named = {"name": accepted["name"]} if "name" in accepted else {}
+    return [*preludes, without(step, "fails") | named | {"mayFail": step["fails"]}]
 
 
 def _split(step: Obj) -> list[Obj]:

@@ -18,6 +18,7 @@ ANNOTATIONS = (
     "deprecated.daemonset.template.generation",
     "kubectl.kubernetes.io/last-applied-configuration",
 )
+CONTAINERS = ("containers", "ephemeralContainers", "initContainers")
 _CONTAINER = {
     "resources": {},
     "terminationMessagePath": "/dev/termination-log",
@@ -51,7 +52,7 @@ DEFAULTS: dict[str, Obj] = {
     "ports": {"protocol": "TCP"},
     "httpGet": {"scheme": "HTTP"},
     "fieldRef": {"apiVersion": "v1"},
-    **dict.fromkeys(("containers", "initContainers"), _CONTAINER),
+    **dict.fromkeys(CONTAINERS, _CONTAINER),
     **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe"), _PROBE),
     **{key: {"defaultMode": 420} for key in ("configMap", "downwardAPI", "projected", "secret")},
     **{key: {"metadata": {}} for key in ("jobTemplate", "template")},
@@ -106,7 +107,9 @@ def keys_first(value: Any, is_item: bool = False) -> Any:
 def _implied(parent: str, value: Obj) -> Obj:
     if parent == "ports" and "port" in value:
         return {"targetPort": value["port"]}
-    if parent in ("containers", "initContainers") and isinstance(image := value.get("image"), str):
+    if "serviceAccountName" in value:
+        return {"serviceAccount": value["serviceAccountName"]}
+    if parent in CONTAINERS and isinstance(image := value.get("image"), str):
         is_latest = image.removeprefix(image_name(image)).partition("@")[0] == ":latest"
         is_latest |= image == image_name(image)
         return {"imagePullPolicy": "Always" if is_latest else "IfNotPresent"}
@@ -126,7 +129,7 @@ def _difference(before: Obj, after: Obj, path: Path, shape: Obj, schema: Schema)
     for key in after | before:
         old, new, here = before.get(key), after.get(key), (*path, key)
         inner = schema.resolved(dig(shape, "properties", key))
-        if old == new:
+        if old == new or (key == "serviceAccount" and schema.is_built_in and new):
             continue
         if new is None and old and here in OPEN_MAPS:
             new = {}  # name the keys that go: in another run there may be more

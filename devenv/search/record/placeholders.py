@@ -121,7 +121,7 @@ class Variables:
             return done | ({"run": command} if command else {})
         line = " ".join(map(self._quoted, command.words))
         if command.stdin is None:
-            return done | {"run": line}
+            return done | {"run": line + "\n" * ("'" in line)}  # as a block, it needs no escapes
         text = writing.text(command.stdin)
         if self._filled(text) == text and not command.is_json:
             return done | {"run": f"{line} <<'END'\n{text}END\n"}

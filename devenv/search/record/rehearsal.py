@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from devenv.concurrency import each
 from devenv.errors import BadInput, Failure
-from devenv.kube.objects import Obj, Ref, dig, name_of, without
+from devenv.kube.objects import Obj, Ref, dig, name_of
 from devenv.scenario.runner import Player
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Session
@@ -83,7 +83,7 @@ class Rehearsal:
     async def loosened(self, place: int) -> Obj | None:
         """As much of a check as holds now, unless that would say nothing."""
         written, step = self._scenario.header.steps[place], self._step(place)
-        if not isinstance(step, Expect) or step.is_symptom or step.count == 0:
+        if not isinstance(step, Expect) or step.is_symptom or step.count is not None:
             return None
         environment, found = self._session.environment, []
         with suppress(BadInput, Failure):
@@ -103,7 +103,7 @@ class Rehearsal:
                     for moment in self._session.recorder.moments
                 )
                 if rest != which or has_appeared or step.observed:
-                    return wording.check(without(written, "count") | {"expect": rest})
+                    return wording.check(written | {"expect": rest})
         return None
 
     def _step(self, place: int) -> Step:

@@ -21,7 +21,7 @@ from devenv.errors import BadInput, DevenvError
 from devenv.kube import proxy
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, dig, name_of
+from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of
 from devenv.kube.proxy import relaying, requests, wire
 from devenv.kube.proxy.access import Access, server_context
 from devenv.kube.resources import Resource
@@ -169,9 +169,12 @@ class _Tap:
             return write
         name, version = wire.identity(answer)
         write, after = replace(write, name=write.name or name), _read(answer)
-        if dig(after, "kind") not in (write.resource.kind, "Scale"):  # a table, or its metadata
-            after = await self._stored(write, version) or await self._stored(write)
         before, was = write.before, dig(write.before, "metadata", "resourceVersion")
+        # Not a table, or its metadata. Protobuf has no empty maps, which would seem removed.
+        is_whole = dig(after, "kind") == write.resource.kind and not answer.startswith(wire.MAGIC)
+        # What loses its last finalizer is never stored so.
+        if not (is_whole or write.subresource == "scale" or (after and is_terminating(after))):
+            after = await self._stored(write, version) or await self._stored(write)
         is_next = version.isdigit() and int(version) <= write.revision + 1
         if before and version.isdigit() and version != was and not is_next:
             before = await self._stored(write, str(int(version) - 1)) or before

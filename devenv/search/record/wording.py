@@ -50,6 +50,11 @@ def subject(written: Obj, *, is_many: bool = False) -> str:
     return (re.sub(r"(?<=s)$", "e", re.sub("y$", "ie", kind)) + "s" if is_many else kind) + which
 
 
+def attempt(name: str) -> str:
+    """The name of a write that is refused. It is the same again for one that has it already."""
+    return name if name.startswith("Try to ") else f"Try to {name[0].lower()}{name[1:]}"
+
+
 def creation(objects: list[Obj]) -> str:
     first, *others = map(subject, objects)
     more = others[0] if len(others) == 1 else f"{len(others)} more objects"
@@ -57,7 +62,7 @@ def creation(objects: list[Obj]) -> str:
 
 
 def change(patch: Obj, before: Obj | None) -> str:
-    what, leaves = subject(patch), [*_leaves(_body(patch))]
+    what, leaves = subject(patch), [*_leaves(_past_containers(_body(patch)))]
     path, value = leaves[0] if leaves else ((), None)
     parents = {each[:2] for each, _ in leaves}
     if patch["kind"] == "Secret" or not leaves:
@@ -130,13 +135,19 @@ def _statement(body: Obj, be: str, have: str) -> str:
             return f"{have} {item['type']}={item['status']}{why}"
         if _is_taint(item):
             return f"{have} the taint {taint_text(item)}"
+        if path[-1] == "deletionTimestamp":
+            return f"{be} being deleted"
+        gone: Any = next(iter(dig(value, "$not") or ()), None)
+        if _is_taint(gone):
+            return f"{have} lost the taint {taint_text(gone)}"
         if value is None or dig(value, "$not"):
             return f"{have} lost {'one of its ' * bool(value)}{path[-1]}"
         vague = f"{have} its {path[-1]}"
         if isinstance(item, str):
             return _short(f"{have} {item} among its {path[-1]}", vague)
         is_plain = not isinstance(value, dict | list)
-        return _short(f"{have} {path[-1]} {_text(value)}", vague) if is_plain else vague
+        field = ".".join(path[1:][-2:] or path)
+        return _short(f"{have} {field} {_text(value)}", vague) if is_plain else vague
     return ""
 
 
@@ -144,6 +155,15 @@ def _body(written: Obj) -> Obj:
     selecting = ("name", "namespace") if name_of(written) else dig(written, "metadata", default={})
     metadata = without(dig(written, "metadata", default={}), *selecting)
     return without(written, "apiVersion", "kind") | {"metadata": metadata}
+
+
+def _past_containers(body: Obj) -> Obj:
+    """An edit of one container is named for what changes in it."""
+    pod = dig(body, "spec", "template", "spec") or body.get("spec")
+    containers = dig(pod, "containers") if isinstance(pod, dict) and len(pod) == 1 else None
+    first = containers[0] if isinstance(containers, list) and len(containers) == 1 else None
+    inner = without(first, "name") if isinstance(first, dict) else {}
+    return inner if inner and "$patch" not in inner else body
 
 
 def _leaves(value: Obj, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
