@@ -1,14 +1,21 @@
 """The examples in a page of the manual."""
 
 import re
+import shlex
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+def commands(page):
+    """The arguments of each `devenv` that it shows."""
+    lines = re.findall(r"^\$ devenv (.*)$", "".join(blocks(page, "console")), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
 def write_files(page, project):
     """Those that begin with a comment that names them."""
-    for block in blocks(page, "yaml"):
-        if named := re.match(r"# (\S+\.yaml)\n", block):
+    for block in blocks(page, "(?:yaml|sh)"):
+        if named := re.match(r"# (\S+\.(?:yaml|sh))\n", block):
             project.write(named[1], block)

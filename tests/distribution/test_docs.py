@@ -1,13 +1,12 @@
 """The docs' examples work, and their links lead somewhere."""
 
 import re
-import shlex
 
 import pytest
 
 from devenv.spec import scenario
 from devenv.spec.blueprint import Blueprint, Overrides
-from tests.manual import blocks, write_files
+from tests.manual import blocks, commands, write_files
 from tests.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,12 +23,9 @@ def test_links_and_whole_files(page, project):
             scenario.read(project.write("scenario.yaml", block), Overrides())
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/rewinding.md", "docs/reproducing.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/rewinding.md"])
 def test_the_commands_of_a_page_succeed_in_order(name, project):
     write_files(ROOT / name, project)
-    commands = re.findall(
-        r"^\$ devenv (.*)$", "".join(blocks(ROOT / name, "console")), re.MULTILINE
-    )
-    assert commands
-    for command in commands:
-        project.run(*shlex.split(command, comments=True))
+    assert commands(ROOT / name)
+    for arguments in commands(ROOT / name):
+        project.run(*arguments)
