@@ -68,6 +68,7 @@ async def shrink(
     emit: Emit,
 ) -> None:
     """`save` gets each better scenario, with paths that are right for `file`."""
+    file.parent.mkdir(parents=True, exist_ok=True)  # the trials' paths lead through it
     shrinker, began = (
         _Shrinker(player, variants, file, save, settings, report, emit),
         time.monotonic(),

@@ -49,10 +49,10 @@ def test_steps_objects_and_fields_go_while_each_variant_keeps_its_verdict(projec
         name: long
         environment: {cluster: {provider: embedded}}
         variants:
-          before: {vars: {v: bad, unneeded: 1}, verdict: reproduced}
-          after: {vars: {v: good, unneeded: 2}, verdict: fixed}
+          before: {vars: {v: bad, spare: 1}, verdict: reproduced}
+          after: {vars: {v: good, spare: 2}, verdict: fixed}
         steps:
-          - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {n1: "n${unneeded}"}}
+          - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: "a${spare}"}}
           - apply: objects.yaml
           - name: Set it
             apply:
@@ -124,8 +124,8 @@ def test_one_panic_does_not_pass_for_another(project):
         import json, subprocess
         print("watching")
         get = "kubectl get configmaps --field-selector=metadata.name=input --watch -o"
-        watch = subprocess.Popen([*get.split(), "jsonpath={.data}{'\\\\n'}"], stdout=subprocess.PIPE)
-        for line in watch.stdout:
+        command = [*get.split(), "jsonpath={.data}{'\\\\n'}"]
+        for line in subprocess.Popen(command, stdout=subprocess.PIPE).stdout:
             data = json.loads(line.strip() or "{}")
             print(int(data["total"]) / int(data["parts"]))
         """,

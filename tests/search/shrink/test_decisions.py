@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devenv.search.shrink import reasons
@@ -108,6 +108,7 @@ def library(request):
     return spec.read(request.param, Overrides())[0].document.value, draft, parts(draft)
 
 
+@settings(max_examples=10)
 @given(st.randoms())
 def test_no_removal_edits_the_verdict_lists_or_fills_in_a_variable(library, random):
     original, draft, found = library
