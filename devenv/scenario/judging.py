@@ -33,11 +33,15 @@ def patience_after(results: Iterable[Result]) -> float:
     """Ample for a scenario like these: a search cannot afford a time-out in each trial."""
     longest = 0.0
     for result in results:
-        for section in ("steps", *SIDES):
+        script, ended = result.scenario.preview_script, 0.0
+        # A list's command is asked again and again, so time counts from the check before it.
+        for section in ("steps", *(side for side in SIDES if side == result.verdict)):
             played = (step for step in result.steps if step.section == section)
-            for step, written in zip(played, getattr(result.scenario.preview_script, section)):  # noqa: B905
+            for step, written in zip(played, getattr(script, section), strict=False):
+                since = step.began if section == "steps" else ended
+                ended = step.began + step.seconds
                 if step.outcome != "failed":
-                    longest = max(longest, step.seconds - (getattr(written, "hold", None) or 0))
+                    longest = max(longest, ended - since - (getattr(written, "hold", None) or 0))
     return LEAST_PATIENCE_SECONDS + PATIENCE_FACTOR * longest
 
 

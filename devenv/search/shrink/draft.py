@@ -74,7 +74,10 @@ class Draft:
 
     def _environment(self, body: Obj) -> Obj:
         body = dict(body)
-        if components := body.get("components"):
+        components = body.get("components") or []
+        if not all(isinstance(each, dict) for each in components):  # a variable holds some
+            self._written["environment", "components"], body["components"] = components, []
+        elif components:
             self._closers["environment", "components"] = _needing_each_other
             is_own = ("environment",) not in self._written
             body["components"] = [

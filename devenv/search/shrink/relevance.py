@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from devenv.kube.objects import Obj, dig, without
-from devenv.search.shrink.draft import entries
+from devenv.kube.objects import Obj, dig
+from devenv.search.shrink.draft import entries, pruned
 from devenv.search.shrink.reasons import Reason
 from devenv.spec.documents import Location
 from devenv.spec.scenario import LISTS
@@ -51,8 +51,7 @@ class Touch:
     def leaves(self) -> set[Leaf]:
         if not self.kind:
             return set()
-        metadata = without(dig(self.body, "metadata", default={}), "name")
-        return set(leaves(self.body | {"metadata": metadata}))
+        return set(leaves(pruned(self.body, {("metadata", "name")})))
 
     @property
     def is_custom(self) -> bool:

@@ -69,10 +69,8 @@ async def shrink(
 ) -> None:
     """`save` gets each better scenario, with paths that are right for `file`."""
     file.parent.mkdir(parents=True, exist_ok=True)  # the trials' paths lead through it
-    shrinker, began = (
-        _Shrinker(player, variants, file, save, settings, report, emit),
-        time.monotonic(),
-    )
+    began = time.monotonic()
+    shrinker = _Shrinker(player, variants, file, save, settings, report, emit)
     try:
         with anyio.move_on_after(settings.budget):
             await shrinker.work()
@@ -193,31 +191,29 @@ class _Shrinker:
 
     async def _study(self) -> None:
         """Find the parts, and run each bug again to see what varies by itself."""
-        goals, plans = self.trials.goals, [variant.preview for variant in self._variants]
+        goals, plan = self.trials.goals, self._variants[0].preview
         found = [goal.reason for goal in goals if goal.is_bug]
         is_witnessed = any(goal.outcome.verdict in ("fixed", "passed") for goal in goals)
         relevance = Relevance(self._draft.value, found, is_witnessed)
-        provider = plans[0].cluster.provider
+        provider, capabilities = plan.cluster.provider, capabilities_of(plan.cluster.provider)
         # No trial here can miss a component that is for another provider.
-        held = {c.name for c in plans[0].declared if provider not in (c.providers or [provider])}
-        held |= {c.name for c in plans[0].declared if c.image and provider == "embedded"}
+        held = {c.name for c in plan.declared if provider not in (c.providers or [provider])}
+        held |= {c.name for c in plan.declared if c.image and capabilities.simulates}
         if not relevance.is_provable:  # nor the operator, where its bug is that it does nothing
             held.update(*(reason.callers for reason in found))
-            held |= {c.name for c in plans[0].declared if capabilities_of(provider).containers}
+            held |= {c.name for c in plan.declared if capabilities.containers}
         if relevance.unproved:
-            numbers = ", ".join(str(int(at[1]) + 1) for at in sorted(relevance.unproved))
+            numbers = sorted(int(at[1]) + 1 for at in relevance.unproved)
             self._note(
-                f"kept without a trial: the original's step {numbers}. The checks might hold for"
-                " want of it, and only a variant that runs without the bug could tell."
+                f"kept without a trial: step{'s' * (len(numbers) > 1)} {str(numbers)[1:-1]}. The"
+                " checks might hold for a mere lack of a cause, and only a variant without the bug"
+                " could tell."
             )
-        self._parts = parts_of(
-            self._draft.value, relevance, held, capabilities_of(provider).simulates
-        )
+        self._parts = parts_of(self._draft.value, relevance, held, capabilities.simulates)
         ask = partial(self._ask_server, relevance.touches)
         for goal in filter(lambda goal: goal.is_bug, goals):
             self._say(f"running {goal.variant or 'the scenario'} again")
-            also = ask if goal is goals[0] else None
-            goal.learn(await self.trials.play(WHOLE, goal.variant, is_hurried=True, also=also))
+            await self.trials.repeat(goal, ask if goal is goals[0] else None)
             if goal.misses:
                 await self._sample(goal, SAMPLE)
 
@@ -248,7 +244,7 @@ class _Shrinker:
     async def _sample(self, goal: Goal, runs: int) -> None:
         while goal.runs < runs:
             self._say(f"seeing how often the bug shows ({goal.hits} of {goal.runs})")
-            goal.learn(await self.trials.play(WHOLE, goal.variant, is_hurried=True))
+            await self.trials.repeat(goal)
         if goal.misses:
             self._note(
                 f"{goal.variant or 'the original'} gave `{goal.outcome.verdict}` in {goal.hits} of"

@@ -72,7 +72,25 @@ class Trials:
         self.care = 1  # the runs in a row that a draft has to pass, and a factor of the patience
         self._player, self._draft, self._overrides = player, draft, overrides
         self._rejected: dict[str, Outcome] = {}
-        self._longest = 0.0
+        self._longest = 0.0  # of the original's runs
+        self._least_patience = 0.0
+
+    @property
+    def patience(self) -> float:
+        usual = patience_after(goal.latest.result for goal in self.goals)
+        return max(self.care * usual, self._least_patience)
+
+    async def repeat(self, goal: Goal, also: Inspect | None = None) -> None:
+        """Learn from the original once more. What haste alone hides is still part of the reason."""
+        run = await self.play(WHOLE, goal.variant, is_hurried=True, also=also)
+        if run.outcome == goal.outcome and not goal.is_met(run):
+            goal.learn(await self.play(WHOLE, goal.variant, is_hurried=False))
+            while run.outcome == goal.outcome and not goal.is_met(run):
+                if self.patience > self._longest:
+                    break
+                self._least_patience = 3 * self.patience
+                run = await self.play(WHOLE, goal.variant, is_hurried=True)
+        goal.learn(run)
 
     def variants(self, removed: Removed) -> dict[str | None, Scenario]:
         """As `devenv run` would read them from the file. Raises BadInput."""
@@ -92,7 +110,7 @@ class Trials:
             if also:
                 await also(session)
 
-        patience = self.care * patience_after(goal.latest.result for goal in self.goals)
+        patience = self.patience
         limit = HUNG_FACTOR * (self._longest + patience) if removed and is_hurried else None
         result, began = Result(scenario, reason="it did not end"), time.monotonic()
         with anyio.move_on_after(limit):

@@ -117,6 +117,14 @@ def test_a_failing_scenario_fails_at_the_same_step_for_want_of_the_same_thing(pr
 
 
 @pytest.mark.library
+def test_a_command_that_is_slow_to_fail_is_heard_out(project):
+    first = {"run": 'touch "$DEVENV_SCRATCH/made"'}
+    failing = {"run": 'sleep 3; test -e "$DEVENV_SCRATCH/made" && echo wrong || echo absent; false'}
+    project.write("long.yaml", scenario("long", first, {"apply": config_map("a")}, failing))
+    assert shrunk(project)[0]["steps"][0] == first
+
+
+@pytest.mark.library
 def test_one_panic_does_not_pass_for_another(project):
     project.write(
         "op.py",
