@@ -156,5 +156,5 @@ def _show_finding(finding: "Finding") -> None:
     if finding.also:
         kinds = ", ".join(sorted({entry.kind for entry in finding.also}))
         output.result(f"    Other trials that show it: {len(finding.also)} ({kinds})")
-    for line in ["If it is by design, add to the scenario:", *finding.accept_line.splitlines()]:
+    for line in ["If it is by design, add to the scenario:", *finding.accept_text.splitlines()]:
         output.result("    ", output.styled(line, dim=True))

@@ -170,7 +170,9 @@ class Bench:
             steps += _as_far_as_it_went(step, has_died=isinstance(failure, Died))
         if not found:
             raise Failure(f"{title}: {failure}")
-        if left := self.sift(trial, found, ending):
+        left = self.sift(trial, found, ending)
+        # A check that fails beside nothing but accepted differences fails by them.
+        if left and not (left[0].trouble == "check" and found[1:]):
             ending.alarms.insert(0, Alarm(trial, checkpoint, steps, history, left))
 
     async def _rest(self, run: Run, trial: Trial, checkpoint: Checkpoint, doubt: float) -> History:
@@ -193,8 +195,11 @@ class Bench:
             samples = reference.samples
             return not (samples and any(self.noise.differences(history, samples)))
 
-        history = await run.rest(checkpoint, is_right, max(GLANCE, lull), max(lull, doubt))
-        if lull or len(reference.samples) < SAMPLES or not is_right(history):
+        # Until it is known what varies, no run can be expected to equal another.
+        is_learning = len(reference.samples) < SAMPLES
+        most = min(doubt, 1 + self.course.lull) if is_learning else doubt
+        history = await run.rest(checkpoint, is_right, max(GLANCE, lull), max(lull, most))
+        if lull or is_learning or not is_right(history):
             self._add(reference, history)
         return None
 

@@ -242,8 +242,7 @@ def _of_fields(entries: Obj, schema: Obj, field: str, depth: int) -> Iterator[Ed
 def _settings(schema: Obj, field: str, depth: int) -> Iterator[Edit]:
     """Of a field that is not set."""
     for place, value in enumerate(_new(schema, field, depth)):
-        if value not in ({}, []):
-            yield Edit(SET, field, value, value, max(depth, 1) + min(place, 1))
+        yield Edit(SET, field, value, value, max(depth, 1) + min(place, 1))
         if isinstance(value, dict):
             yield from _of_fields(value, schema, field, depth)
 

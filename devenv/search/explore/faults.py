@@ -17,6 +17,7 @@ from devenv.search.explore.trials import START, Checkpoint, Course, Steps, Trial
 from devenv.spec.scenario import Disturbance
 
 MOST_ALIKE = 3  # of the writes that differ only in a number, or that repeat
+MOST_WRITES = 200
 THROUGHOUT = 1000  # times
 VERBS = {"create": "creating", "delete": "deleting", "deletecollection": "deleting"}
 
@@ -37,6 +38,7 @@ class Point(NamedTuple):
     doing: str  # as in "creating ConfigMap db"
     stem: str
     is_weighty: bool  # a deletion, or a change of finalizers
+    is_last: bool
 
 
 def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[str]) -> list[Trial]:
@@ -48,15 +50,12 @@ def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[s
     for index in active:
         points = list(_points(course.phases[index].history, noise, skipped))
         for place, point in enumerate(points):
-            is_amid = place < len(points) - 1
-            # Of several writes of one sort in a row, the first leaves the most undone.
-            is_first = not place or points[place - 1].stem != point.stem
-            rank = 2 - is_amid - (point.is_weighty and is_first)
-            # The same write in an earlier phase is probably the same line of code.
-            found += _at_write(course, index, point, rank + 3 * (point.doing in known))
+            # A write that is like an earlier one is probably the same line of code.
+            staleness = (point.stem in known) + 2 * (point.doing in known)
+            known |= {point.stem, point.doing}
+            found += _at_write(course, index, point, staleness)
             if place:  # what came before it is then half of a change
                 found += (_outage(course, *pair, point) for pair in pairs if pair[0] == index)
-        known |= {point.doing for point in points}
     calm = [index for index in active if course.is_calm(index)]
     for watch in sorted(each for each in watches if each.verb == "watch"):
         for first, last in [*((index, index) for index in calm), *pairs]:
@@ -70,21 +69,22 @@ def trials(course: Course, noise: Noise, watches: set[Watch], skipped: Counter[s
 def _points(history: History, noise: Noise, skipped: Counter[str]) -> Iterator[Point]:
     changes = {change.revision: change for change in history.recent_changes()}
     removals = {change.ref: change for change in changes.values() if not change.after}
-    counts: Counter[Target] = Counter()
     alike: Counter[str] = Counter()
     writes = history.recent_writes()
+    skipped[f"writes past the first {MOST_WRITES} of an action"] += len(writes[MOST_WRITES:])
     finals = {(w["resource"], w["namespace"], w["name"]): w for w in writes}.values()
-    for write in writes:
+    for place, write in enumerate(writes[:MOST_WRITES]):
         target, latest = Target.of(write), history.change_of(write)
         subject = latest and noise.subject_of(latest)
         when = {key: write[key] for key in ("verb", "resource", "subresource")}
         if subject and subject.is_group:
-            target = target._replace(name="")
+            target = target._replace(name=subject.name)
             # A name that the server draws is not known before its reply.
-            when |= {} if write["verb"] == "create" else {"name": subject.names}
+            unknown = "|^$" if subject.prefix and write["verb"] == "create" else ""
+            when["name"] = {"$regex": subject.regex + unknown}
         elif write["name"]:
             when["name"] = write["name"]
-        counts[target] += 1
+        nth = sum(matches(when, each) for each in writes[: place + 1])
         version = write.get("resourceVersion", "")
         change = changes.pop(int(version) if version.isdigit() else -1, None)
         if latest and not change and any(write is final for final in finals):
@@ -97,8 +97,10 @@ def _points(history: History, noise: Noise, skipped: Counter[str]) -> Iterator[P
         else:
             what = str(subject or f"{write['resource']} {write['name']}".strip())
             doing, is_weighty = _doing(write, change, what)
-            stem = slug(write["verb"], what.partition(" ")[0], write["subresource"])
-            yield Point(write["component"], when, counts[target], doing, stem, is_weighty)
+            kind = what.partition(" ")[0]
+            drawn = "generated" if subject and subject.is_group else ""
+            stem = slug(write["verb"], drawn, kind, write["subresource"])
+            yield Point(write["component"], when, nth, doing, stem, is_weighty, write is writes[-1])
 
 
 def _doing(write: Obj, change: Change | None, what: str) -> tuple[str, bool]:
@@ -115,10 +117,11 @@ def _doing(write: Obj, change: Change | None, what: str) -> tuple[str, bool]:
 
 def _at_write(course: Course, index: int, point: Point, rank: int) -> Iterator[Trial]:
     ways: list[tuple[Disturbance, Obj, str, int]] = [
-        ("crash", {}, "A crash just after", rank),
+        # A crash is worst amid a change, and after a deletion.
+        ("crash", {}, "A crash just after", rank + point.is_last + (not point.is_weighty)),
         ("refuse", {}, "One server error in", rank),
-        # Only a write that is made again can be made twice.
-        ("lose-reply", {}, "A lost reply in", 0 if point.when["verb"] == "create" else rank + 1),
+        # Above all, what has been created can be created twice.
+        ("lose-reply", {}, "A lost reply in", rank + 2 * (point.when["verb"] != "create")),
     ]
     if point.when["verb"] in ("update", "patch"):
         ways.append(("refuse", {"code": 409}, "One conflict in", rank + 1))

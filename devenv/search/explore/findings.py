@@ -50,13 +50,25 @@ class Alarm:
         is_telling = any(not field.startswith("status") for *_, field in shared)
         return self.marks[0] == other.marks[0] or is_telling or is_at_one_place
 
-    @property
-    def acceptance(self) -> Obj:
-        """What to write under `accept`, if it is by design."""
-        symptom, edit = self.symptoms[0], self.trial.edit
-        keys = {"after": self.trial.kind, "edit": edit, "symptom": symptom.trouble}
-        keys |= {"kind": symptom.kind, "name": _glob(symptom.name), "field": _glob(symptom.field)}
-        return {key: value for key, value in keys.items() if value}
+
+def acceptance(alarms: Iterable[Alarm]) -> list[Obj]:
+    """What to write under `accept` if they are by design: an entry for each object."""
+    entries: dict[tuple[str, str], dict[str, set[str]]] = {}
+    for alarm in alarms:
+        for symptom in [s for s in alarm.symptoms if s.trouble != "check"] or alarm.symptoms:
+            keys = {"after": alarm.trial.kind, "edit": alarm.trial.edit, "symptom": symptom.trouble}
+            keys |= {"kind": symptom.kind, "name": symptom.name, "field": symptom.field}
+            entry = entries.setdefault((symptom.kind, symptom.name), {key: set() for key in keys})
+            for key, value in keys.items():
+                entry[key].add(_glob(value))
+    return [
+        {
+            key: min(values) if len(values) == 1 else sorted(values)
+            for key, values in entry.items()
+            if all(values) and (len(values) == 1 or key in ("after", "symptom"))
+        }
+        for entry in entries.values()
+    ]
 
 
 def accepting(entries: Iterable[Accepted], trial: Trial, symptom: Symptom) -> Accepted | None:

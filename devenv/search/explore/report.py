@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from devenv.kube.objects import Obj
 from devenv.scenario.reports import html, junit, text
 from devenv.scenario.results import Result
 from devenv.search import writing
+from devenv.search.explore.findings import Alarm, acceptance, readable
 from devenv.spec.documents import shown
 
 Outcome = Literal[
@@ -43,15 +43,19 @@ class Finding:
     summary: str
     file: Path
     trial: Entry
-    symptoms: list[str]
-    acceptance: Obj  # what would silence it
+    alarms: list[Alarm]  # its own, and then those of the other trials that show it
     result: Result  # of running its file
     seconds: float  # into the search
     also: list[Entry] = field(default_factory=list)
 
     @property
-    def accept_line(self) -> str:
-        return writing.text({"accept": [self.acceptance | {"reason": "…"}]}).strip()
+    def symptoms(self) -> list[str]:
+        return [readable(symptom.effect) for symptom in self.alarms[0].symptoms]
+
+    @property
+    def accept_text(self) -> str:
+        entries = [entry | {"reason": "…"} for entry in acceptance(self.alarms)]
+        return writing.text({"accept": entries}).strip()
 
 
 @dataclass
@@ -88,7 +92,7 @@ class Report:
                 "trial": each.trial.title,
                 "symptoms": each.symptoms,
                 "also": [{"kind": entry.kind, "title": entry.title} for entry in each.also],
-                "accept": each.acceptance,
+                "accept": acceptance(each.alarms),
                 "seconds": round(each.seconds, 3),
             }
             for each in self.findings

@@ -132,7 +132,6 @@ class _Search:
         self._queue: deque[Trial] = deque()
         self._entries: dict[int, Entry] = {}
         self._doubts: dict[str, float] = {}  # by kind, where the operator has needed longer
-        self._known: list[tuple[Alarm, Finding]] = []
         self._never_stale: set[str] = set()
         self._checking = anyio.Lock()
         self._obstacles = 0
@@ -230,8 +229,9 @@ class _Search:
         return False
 
     def _is_known(self, alarm: Alarm, entry: Entry) -> bool:
-        for known, finding in self._known:
-            if alarm.has_cause_of(known):
+        for finding in self._report.findings:
+            if alarm.has_cause_of(finding.alarms[0]):
+                finding.alarms.append(alarm)
                 entry.outcome, entry.detail = "duplicate", finding.summary
                 finding.also.append(entry)
                 return True
@@ -304,13 +304,9 @@ class _Search:
         if not os.path.lexists(file):
             comment = " ".join(["Run it with: devenv run", file.name, *options])
             writing.Output(file).save(document, comment)
-        effects = [findings.readable(symptom.effect) for symptom in alarm.symptoms]
         seconds = time.monotonic() - self._began
-        finding = Finding(
-            entry.kind, alarm.summary, file, entry, effects, alarm.acceptance, result, seconds
-        )
+        finding = Finding(entry.kind, alarm.summary, file, entry, [alarm], result, seconds)
         entry.outcome, entry.detail = "finding", alarm.summary
-        self._known.append((alarm, finding))
         self._report.findings.append(finding)
         self._emit(Found(SUBJECT, finding))
 

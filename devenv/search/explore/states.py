@@ -29,9 +29,13 @@ class Subject(NamedTuple):
         return "?" in self.name
 
     @property
+    def regex(self) -> str:
+        return f"^{self.name.replace('?', '.')}$"
+
+    @property
     def names(self) -> str | Obj:
         """As a pattern."""
-        return {"$regex": f"^{self.name.replace('?', '.')}$"} if self.is_group else self.name
+        return {"$regex": self.regex} if self.is_group else self.name
 
     @property
     def selection(self) -> Obj:

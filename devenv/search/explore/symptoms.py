@@ -46,9 +46,10 @@ class Symptom:
     captures: tuple[tuple[int, Obj], ...] = ()  # for the checks, each after the step of that index
 
     @property
-    def weight(self) -> tuple[int, bool]:
+    def weight(self) -> tuple[int, bool, bool]:
         """The lowest tells most."""
-        return get_args(Trouble).index(self.trouble), self.field.startswith("status")
+        is_detail = not re.match(r"status\.(phase|state|conditions.*\.status)$", self.field)
+        return get_args(Trouble).index(self.trouble), self.field.startswith("status"), is_detail
 
 
 def at(checkpoint: Checkpoint, seen: History, noise: Noise) -> list[Symptom]:
@@ -180,7 +181,7 @@ def _of_field(differences: list[Difference], seen: History) -> Symptom | None:
         effect = f"leaves {subject} with {field} {found} instead of {wanted}"
     else:
         value = shown(json.loads(first.fact.value), 100) if first.fact.is_told else ""
-        what = f"{value} in {field}" if path[-1] == EACH else f"{field} {value}".strip()
+        what = f"{value} in {field}" if path[-1] == EACH else f"{field}: {value}".removesuffix(": ")
         effect = f"leaves {subject} {'with' if wrong else 'without'} {what}"
     told = [each for each in (wrong, right) if each and each.fact.is_told] or [first]
     symptom = _of_fact("differs", effect, told[0])

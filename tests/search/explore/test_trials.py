@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from devenv.kube.objects import Ref
 from devenv.search.explore import edits, faults, trials
-from devenv.search.explore.findings import Alarm, accepting
+from devenv.search.explore.findings import Alarm, acceptance, accepting
 from devenv.search.explore.history import History
 from devenv.search.explore.states import Noise
 from devenv.search.explore.symptoms import Symptom
@@ -173,9 +173,10 @@ def test_replicas_and_resources_share_a_cause_but_a_stale_status_joins_nothing()
     assert not alarm("db-0").has_cause_of(alarm("db-login"))
 
 
-@given(ALARMS, SYMPTOMS)
-def test_the_suggested_entry_accepts_that_symptom_and_no_unlike_one(alarm, other):
-    entry, own = Accepted(reason="by design", **alarm.acceptance), alarm.symptoms[0]
-    assert accepting([entry], alarm.trial, own)
-    if (other.trouble, other.kind, other.name) != (own.trouble, own.kind, own.name):
-        assert not accepting([entry], alarm.trial, other)
+@given(st.lists(ALARMS, min_size=1, max_size=3), SYMPTOMS)
+def test_the_suggested_entries_accept_those_symptoms_and_no_other_object_s(alarms, other):
+    entries = [Accepted(reason="by design", **entry) for entry in acceptance(alarms)]
+    seen = [(alarm.trial, symptom) for alarm in alarms for symptom in alarm.symptoms]
+    assert all(accepting(entries, *each) for each in seen)
+    if (other.kind, other.name) not in {(symptom.kind, symptom.name) for _, symptom in seen}:
+        assert not accepting(entries, alarms[0].trial, other)
