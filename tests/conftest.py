@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 
@@ -8,6 +9,7 @@ from tests.project import ROOT, Project
 
 SLOW = [ROOT / "tests" / name for name in ("api", "cli", "distribution", "providers")]
 
+os.environ.setdefault("GOGC", "400")  # collecting is a third of a short kubectl's work
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -22,6 +24,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not any(map(item.path.is_relative_to, SLOW)))
 
 
+def pytest_collection_finish():
+    """What has been imported stays, so no collection needs to walk it."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
@@ -29,7 +37,7 @@ def anyio_backend():
 
 @contextmanager
 def _project(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home"))
+    project = Project(*map(tmp_path_factory.mktemp, ("project", "home")), may_fork=True)
     try:
         yield project
     finally:

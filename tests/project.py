@@ -16,10 +16,12 @@ import yaml
 
 from devenv.events import ignore
 from devenv.host import pins, toolchain
+from tests import forking
 
 DEVENV = Path(sys.executable).with_name("devenv")
 ROOT = Path(__file__).resolve().parent.parent
 SETSID = "perl -MPOSIX -e 'setsid; exec @ARGV'"  # macOS has no such command
+READ_ON_IMPORT = ("PYTHON", "SSL_", "LANG", "LC_", "TZ")  # too early for a fork
 
 if toolchain.this_platform() == pins.HASHED_PLATFORM:  # here the tests need conda-forge alone
     os.environ.setdefault("DEVENV_MIRROR", str(ROOT / "tests" / "no-mirror"))
@@ -30,6 +32,7 @@ class Project:
     folder: Path
     home: Path
     environ: dict = field(default_factory=dict)
+    may_fork: bool = False  # in `run`, which then takes less time than a user's command
 
     def write(self, path, *documents):
         """Each document is YAML text, or a value to dump."""
@@ -49,21 +52,33 @@ class Project:
         return subprocess.Popen(
             [DEVENV, *map(str, arguments)],
             cwd=self.folder,
-            env=os.environ | {"DEVENV_HOME": str(self.home)} | self.environ,
+            env=self._whole_environ,
             text=True,
             **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | options,
         )
 
     def run(self, *arguments, code=0, input=""):
         """Run a command and check its exit code, unless `code` is None."""
+        done = self._finish([*map(str, arguments)], input)
+        assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+        assert code in (None, done.returncode), (
+            f"exit {done.returncode}\n{done.stdout}{done.stderr}"
+        )
+        return done
+
+    def _finish(self, arguments, input):
+        if self.may_fork and not any(name.startswith(READ_ON_IMPORT) for name in self.environ):
+            return forking.run(arguments, self.folder, self._whole_environ, input)
         with self.start(*arguments) as process:
             try:
-                stdout, stderr = process.communicate(input, timeout=1800)
+                printed = process.communicate(input, timeout=forking.SECONDS)
             finally:
                 process.kill()
-        assert "Traceback (most recent call last)" not in stderr, stderr
-        assert code in (None, process.returncode), f"exit {process.returncode}\n{stdout}{stderr}"
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        return subprocess.CompletedProcess(arguments, process.returncode, *printed)
+
+    @property
+    def _whole_environ(self):
+        return os.environ | {"DEVENV_HOME": str(self.home)} | self.environ
 
     def json(self, *arguments, code=0):
         return json.loads(self.run(*arguments, "-o", "json", code=code).stdout)

@@ -15,7 +15,7 @@ def marker(text):
 @pytest.fixture
 def second(project, tmp_path):
     """Another checkout, on the same machine."""
-    return Project(tmp_path, project.home)
+    return Project(tmp_path, project.home, may_fork=True)
 
 
 def test_two_checkouts_with_one_name_keep_apart(project, second):

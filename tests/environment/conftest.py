@@ -11,7 +11,7 @@ NUMBERS = itertools.count()
 
 @pytest.fixture(scope="package")
 def cluster(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("project"), tmp_path_factory.mktemp("home"))
+    project = Project(*map(tmp_path_factory.mktemp, ("project", "home")), may_fork=True)
     project.environment()
     try:
         project.run("up")

@@ -163,7 +163,7 @@ def test_custom_resources_go_before_what_their_controller_needs(owner, guest):
 def test_a_teammate_s_environment_of_the_same_name_is_another_s(owner, guest, tmp_path):
     declare(guest, objects(plain("ConfigMap", "team") | {"data": {"by": "first"}}))
     guest.up()
-    teammate = Project(tmp_path / "checkout", tmp_path / "home", guest.environ)
+    teammate = Project(tmp_path / "checkout", tmp_path / "home", guest.environ, may_fork=True)
     declare(teammate, objects(plain("ConfigMap", "team") | {"data": {"by": "second"}}))
     assert "did not create it" in teammate.run("up", code=1).stderr
     teammate.run("down")

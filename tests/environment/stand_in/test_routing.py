@@ -87,7 +87,7 @@ def test_on_an_existing_cluster_webhooks_are_refused_and_down_hands_back(project
     def replicas(operator):
         return project.get("deployment", "manager", "-n", operator.name)["spec"]["replicas"]
 
-    guest = Project(tmp_path, project.home, {"KUBECONFIG": kubeconfig})
+    guest = Project(tmp_path, project.home, {"KUBECONFIG": kubeconfig}, may_fork=True)
     context = project.kubectl("config", "current-context").strip()
     cluster = {"provider": "existing", "context": context}
     guest.environment(plain.stand_in(), name="guest", cluster=cluster)

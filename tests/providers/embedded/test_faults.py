@@ -29,7 +29,7 @@ PROCESSES = 2 * 7  # five servers, the idler and its request proxy, each with a 
 def stored(tmp_path_factory):
     """An environment with data of the user's own, in a home that is awkward in every way."""
     home = tmp_path_factory.mktemp("home") / ("l'été à $HOME, très long " * 6)
-    project = Project(tmp_path_factory.mktemp("project"), home)
+    project = Project(tmp_path_factory.mktemp("project"), home, may_fork=True)
     project.environment(*COMPONENTS)
     project.up()
     project.kubectl("create", "configmap", "precious")
