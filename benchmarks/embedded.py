@@ -115,7 +115,8 @@ def idle(runs):
         time.sleep(IDLE_SECONDS)
         load = (sum(sum(process.cpu_times()[:2]) for process in processes) - before) / IDLE_SECONDS
         megabytes = resident_megabytes(project)
-    figures = f"{load:.1%} of a core and {megabytes:.0f} MB, goal 10% and 700 MB"
+        own = sum(process.memory_full_info().uss for process in processes) / 1e6
+    figures = f"{load:.1%} of a core and {megabytes:.0f} MB ({own:.0f} unshared), goal 10% and 700"
     report("idle", figures, load < 0.1 and megabytes < 700)
 
 

@@ -7,7 +7,7 @@ from hypothesis import settings
 
 from tests.project import ROOT, Project
 
-SLOW = [ROOT / "tests" / name for name in ("api", "cli", "distribution", "providers")]
+SLOW = ("api", "distribution", "environment", "providers", "scenario", "search")
 
 os.environ.setdefault("GOGC", "400")  # collecting is a third of a short kubectl's work
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -15,13 +15,14 @@ settings.load_profile("seeded")
 
 
 def pytest_xdist_auto_num_workers():
-    """One to spare, since each cluster's start has a second in which nothing computes."""
-    return min(os.cpu_count(), 8) + 1
+    """Two to spare, since a third of a test's time is waits in which nothing computes."""
+    return min(os.cpu_count(), 8) + 2
 
 
 def pytest_collection_modifyitems(items):
     """Were the slow modules last, the other workers would idle meanwhile."""
-    items.sort(key=lambda item: not any(map(item.path.is_relative_to, SLOW)))
+    slow = [ROOT / "tests" / name for name in SLOW]
+    items.sort(key=lambda item: not any(map(item.path.is_relative_to, slow)))
 
 
 def pytest_collection_finish():

@@ -1,5 +1,6 @@
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 
 import aiohttp
 import anyio
@@ -182,7 +183,9 @@ async def watch(site, framing, **query):
         return {"type": kind, "object": {"metadata": {"name": wire.identity(obj)[0]}}}
 
     async with aiohttp.ClientSession() as session:
-        opening = session.ws_connect if framing == "websocket" else session.get
+        # The answer to its closing frame waits behind any event that is held.
+        upgrade = partial(session.ws_connect, timeout=aiohttp.ClientWSTimeout(ws_close=0.1))
+        opening = upgrade if framing == "websocket" else session.get
         async with opening(**options) as stream:
             yield next_event
 

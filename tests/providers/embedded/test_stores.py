@@ -33,8 +33,9 @@ def test_a_quiet_watch_gets_bookmarks_if_the_etcd_at_hand_allows(running):
     listed = json.loads(running.run("get", "--raw", "/api/v1/limitranges").stdout)
     since = f"resourceVersion={listed['metadata']['resourceVersion']}"
     running.run("create", "configmap", "news")
-    # The cache sends a last bookmark two seconds before a watch ends.
-    watch = f"/api/v1/limitranges?watch=true&allowWatchBookmarks=true&timeoutSeconds=8&{since}"
+    # The cache hears of progress every five seconds, and sends a bookmark two before a watch ends.
+    lasting = f"timeoutSeconds={8 if flags.has_watch_cache(version) else 3}"
+    watch = f"/api/v1/limitranges?watch=true&allowWatchBookmarks=true&{lasting}&{since}"
     events = running.run("get", "--raw", watch).stdout.splitlines()
     types = {json.loads(event)["type"] for event in events}
     assert types == ({"BOOKMARK"} if flags.has_watch_cache(version) else set())
