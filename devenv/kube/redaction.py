@@ -163,6 +163,8 @@ class Redactor:
         return replace(event, **{name: self.text(getattr(event, name)) for name in free_text})
 
     def _spans(self, text: str) -> Iterator[Span]:
+        if len(text) < SHORTEST:  # as an event's empty detail, which is not worth an index
+            return
         yield from _credentials(text)
         self.add(self._followed.news() if self._followed else ())
         while self._unindexed:
