@@ -162,11 +162,12 @@ def test_a_cluster_dies_with_its_runner(project, how):
 
 
 def test_ctrl_c_ends_a_regular_expression_that_would_run_for_years(project):
-    step = {"run": f"echo {'a' * 60}b; touch ran", "stdout": "^(a|aa)+$"}
+    # The time limit grows with the output, so that it does not strike first.
+    step = {"run": f"echo {'a' * 60}b; seq 550000; touch ran", "stdout": "^(a|aa)+$"}
     project.write("s.yaml", scenario("s", step))
     with project.start("run", "s.yaml") as runner:
         process, spent = psutil.Process(runner.pid), None
-        while spent is None or process.cpu_times().user < spent + 0.5:  # nothing else shows it
+        while spent is None or process.cpu_times().user < spent + 0.3:  # nothing else shows it
             assert runner.poll() is None
             if spent is None and (project.folder / "ran").exists():
                 spent = process.cpu_times().user
