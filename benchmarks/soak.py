@@ -1,8 +1,9 @@
-"""Whether memory and the store stay flat: over 1,000 rewinds, and under steady writes.
+"""Whether memory and the store stay flat: over 1,000 rewinds, and under churn.
 
 `python -m benchmarks.soak [REWINDS [MINUTES]]`
 """
 
+import itertools
 import os
 import sys
 import time
@@ -46,14 +47,16 @@ def rewinds(project, count):
 async def churn(project, minutes):
     project.environment()
     project.run("up")
-    began = time.monotonic()
+    began, turns = time.monotonic(), itertools.count()
     async with connect(Workspace.named("test").kubeconfig) as client:
         for sample in range(1, SAMPLES + 1):
             while time.monotonic() < began + 60 * minutes * sample / SAMPLES:
                 written = {"data": {"value": os.urandom(2000).hex()}}
                 await client.apply(inputs.config_map("c") | written, "soak")
+                if (turn := next(turns)) % WRITES_A_SECOND == 0:  # pods come and go, with events
+                    await client.apply(inputs.deployment("web", 5 * (turn % 100 == 0)), "soak")
                 await anyio.sleep(1 / WRITES_A_SECOND)
-            report(f"after {minutes * sample / SAMPLES:g} minutes of writes", size(project))
+            report(f"after {minutes * sample / SAMPLES:g} minutes of churn", size(project))
 
 
 def main(count=1000, minutes=30):

@@ -68,7 +68,7 @@ def etcd(version: tuple[int, ...]) -> list[str]:
         # calls, and quicker ticks would be most of an idle cluster's work.
         "--heartbeat-interval=20",
         "--election-timeout=100",
-        "--snapshot-count=10000",  # as kubeadm; it bounds the log that etcd keeps in memory
+        "--snapshot-count=1000",  # it bounds the log that etcd keeps in memory
         "--logger=zap",
         "--log-level=error",
     ]
@@ -92,6 +92,7 @@ def api_server(port: int, etcd_version: tuple[int, ...]) -> list[str]:
         f"--egress-selector-config-file={EGRESS_FILE}",
         "--kubelet-preferred-address-types=InternalIP",
         f"--watch-cache={has_watch_cache(etcd_version)}",
+        "--event-ttl=10m",  # like the history; an hour of them would be most of a busy store
         "--profiling=false",
         "--enable-priority-and-fairness=false",  # a tenth of the start-up
     ]
