@@ -90,6 +90,25 @@ class History:
         return alive
 
     @cached_property
+    def births(self) -> list[Change]:
+        """But for those of objects whose owners were gone already."""
+        born, gone = [], set[str]()
+        for change in self.changes:
+            if not change.after:
+                gone.add(_uid(change.latest))
+            elif not change.before and not ((owners := _owners(change.after)) and owners <= gone):
+                born.append(change)
+        return born
+
+    @cached_property
+    def losses(self) -> list[Change]:
+        """The objects that had come to stay, since a checkpoint saw them, and are gone."""
+        stayed = {_uid(c.latest): c for each in self.lineage() for c in each.alive.values()}
+        stayed |= {_uid(c.before): c for c in self.first.values() if c.before}
+        present = {_uid(change.after) for change in self.last.values() if change.after}
+        return [change for uid, change in stayed.items() if uid not in present]
+
+    @cached_property
     def writes(self) -> list[Obj]:
         """Those that the server carried out."""
         return [each for each in self.attempts if each["code"] < 300 or each["code"] == 504]

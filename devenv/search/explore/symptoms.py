@@ -229,45 +229,36 @@ def _regenerated(seen: History, samples: Sequence[History], noise: Noise) -> Ite
 
 
 def _remade(seen: History, samples: Sequence[History], noise: Noise) -> Iterator[Symptom]:
-    """What a lagging view makes, or what is made under a new name, may harmlessly come and go."""
+    """What a lagging view brings back, or what is made under a new name, may come and go again."""
     is_lagging = any(request.get("fault") in LASTING for request in seen.requests)
-    (births, losses), *usual = (_turnover(each, noise) for each in (seen, *samples))
-    for subject in births | losses:
-        is_lost = losses[subject] > max(each[subject] for _, each in usual)
-        is_doubled = births[subject] > max(each[subject] for each, _ in usual) > 0
-        if not (is_lost or (is_doubled and not is_lagging and not subject.is_group)):
-            continue
-        for write in sorted(seen.writes, key=lambda write: write["verb"] != "delete"):
-            change = seen.change_of(write)
-            is_turn = write["verb"] == "delete" or write["code"] == 201
-            if not (is_turn and change and noise.subject_of(change) == subject):
-                continue
+    births, losses = (
+        [Counter(map(noise.subject_of, getattr(each, what))) for each in (seen, *samples)]
+        for what in ("births", "losses")
+    )
+    for subject in births[0] | losses[0]:
+        is_lost = losses[0][subject] > max(each[subject] for each in losses[1:])
+        is_doubled = births[0][subject] > max(each[subject] for each in births[1:]) > 0
+        is_wanted = _ref(subject) in seen.alive or not (is_lagging or subject.is_group)
+        if is_lost or (is_doubled and is_wanted):
+            yield from itertools.islice(_surplus(subject, seen, samples, noise), 1)
+
+
+def _surplus(
+    subject: Subject, seen: History, samples: Sequence[History], noise: Noise
+) -> Iterator[Symptom]:
+    """The deletions, and then the creations, of which the run has more than a clean one."""
+    for write in sorted(seen.writes, key=lambda write: write["verb"] != "delete"):
+        change, is_deletion = seen.change_of(write), write["verb"] == "delete"
+        if (is_deletion or write["code"] == 201) and change and noise.subject_of(change) == subject:
             pattern = _request(Target.of(write), subject.names)
-            pattern["code"] = {"$lte": 299} if write["verb"] == "delete" else 201
-            count, *counts = (
-                sum(matches(pattern, r) for r in h.requests) for h in (seen, *samples)
-            )
-            if count > max(counts):
-                doing = "delete and remake" if write["verb"] == "delete" else "once more make"
+            pattern["code"] = {"$lte": 299} if is_deletion else 201
+            count, *usual = (sum(matches(pattern, r) for r in h.requests) for h in (seen, *samples))
+            if count > max(usual):
+                doing = "delete and remake" if is_deletion else "once more create"
                 effect = f"makes {write['component']} {doing} {subject}"
                 yield _counted(
-                    "remade", effect, pattern, max(counts) + 1, subject.glob, subject.kind
+                    "remade", effect, pattern, max(usual) + 1, subject.glob, subject.kind
                 )
-                break
-
-
-def _turnover(history: History, noise: Noise) -> tuple[Counter[Subject], Counter[Subject]]:
-    """How many objects were made, and how many that had come to stay are gone."""
-
-    def uid(obj: Obj | None) -> Any:
-        return dig(obj, "metadata", "uid")
-
-    made = {uid(c.after): c for c in history.changes if c.after and not c.before}
-    stayed = {uid(c.after): c for each in history.lineage() for c in each.alive.values()}
-    stayed |= {uid(c.before): c for c in history.first.values() if c.before}
-    present = {uid(change.after) for change in history.last.values()}
-    lost = (change for key, change in stayed.items() if key not in present)
-    return Counter(map(noise.subject_of, made.values())), Counter(map(noise.subject_of, lost))
 
 
 def _leftovers(seen: History, noise: Noise, *, must_be_gone: bool) -> Iterator[Symptom]:

@@ -132,6 +132,12 @@ def test_a_lagging_view_may_make_things_for_a_while_but_destroy_nothing():
     assert holds(symptom.seen, lost) and holds(symptom.sound, clean())
 
 
+def test_what_is_wanted_must_not_be_made_twice_even_within_one_action():
+    once = ("create", thing("a"))
+    twice = then(None, once, ("delete", thing("a")), ("create", thing("a")), fault="hold")
+    assert effects(twice, run(once)) == ["makes op delete and remake ConfigMap a"]
+
+
 def test_a_password_must_not_be_drawn_again_and_is_never_written():
     def secret(mark):
         return thing("login", "Secret", data={"password": f"(hidden {mark})"})
