@@ -14,7 +14,8 @@ from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.kube.objects import name_of
 from devenv.kube.watch import Mirror, wait_until
-from devenv.providers.embedded.servers import MANAGER, relaunch
+from devenv.providers.embedded.servers import MANAGER, START_SECONDS, relaunch
+from devenv.providers.readiness import wait_answers
 
 KINDS_FILE = "kinds"  # the CRDs that there were when the controller manager was last launched
 COLLECTOR_SECONDS = 5  # it may be waiting for a conversion webhook whose process is yet to start
@@ -51,6 +52,9 @@ async def learn_kinds(workspace: Workspace, folder: Path, client: Client, *, wai
     with suppress(FileNotFoundError):
         known = {*(folder / KINDS_FILE).read_text().split()}
     if await _kinds(folder) - known:
+        if wait:  # the manager asks only once a second, and a new server is not yet healthy
+            with anyio.move_on_after(COLLECTOR_SECONDS):
+                await wait_answers(client, "/healthz", START_SECONDS)
         manager = workspace.server(MANAGER)
         async with locks.hold(manager.substitute):  # so that its end is not taken for a death
             await stop(manager.folder)
