@@ -30,6 +30,7 @@ class Part:
     places: tuple[Location, ...]  # several, for a field that steps repeat
     chance: float  # that it is needed
     takes: frozenset[Location] = frozenset()  # what cannot stay without it
+    serves: frozenset[Location] = frozenset()  # it stays for as long as any of these does
     names: frozenset[str] = frozenset()  # of the objects that it is about
     mentions: frozenset[str] = frozenset()  # words that may name other objects
 
@@ -49,7 +50,7 @@ class Search:
 
     def next_group(self) -> list[Part]:
         """Empty at the end."""
-        undecided = [part for part, chance in self._chances.items() if chance < 1]
+        undecided = self._undecided()
         level = min((part.level for part in undecided), default=None)
         places = {place for part in undecided for place in part.places}
         outermost = [
@@ -68,7 +69,7 @@ class Search:
         return self.removed.union(*({*part.places, *part.takes} for part in group))
 
     def undecided_at(self, place: Location | None) -> Part | None:
-        return next((p for p, c in self._chances.items() if c < 1 and place in p.places), None)
+        return next((part for part in self._undecided() if place in part.places), None)
 
     def could_go(self, group: Sequence[Part]) -> None:
         self.removed = self.without(group)
@@ -91,6 +92,9 @@ class Search:
 
     def keep(self, parts: Iterable[Part]) -> None:
         self._chances |= {part: 1 for part in parts if part in self._chances}
+
+    def _undecided(self) -> list[Part]:
+        return [p for p, chance in self._chances.items() if chance < 1 and p.serves <= self.removed]
 
     def _forget_removed(self) -> None:
         self._chances = {

@@ -27,10 +27,7 @@ COMPONENTS, NODES = ("environment", "components"), ("environment", "cluster", "n
 def parts_of(
     scenario: Obj, relevance: Relevance, held: Collection[str] = (), simulates: bool = False
 ) -> list[Part]:
-    """Of a `Draft`'s value. The components that are `held` are no parts.
-
-    Where the provider `simulates` pods they start at once, so no trial would miss a wait for them.
-    """
+    """Of a `Draft`'s value. The components that are `held` are no parts."""
     found = [
         *_steps(scenario, relevance),
         *_environment(scenario, held),
@@ -42,13 +39,16 @@ def parts_of(
     followers = _followers(scenario)
     for place, earlier in relevance.rests_on.items():
         followers[place] |= earlier
-    waits = relevance.waits_for_pods() if simulates else {}
-    found = [part for part in found if part.places[0] not in waits]
-    for wait, workload in waits.items():
-        followers[workload].add(wait)
+    serves: dict[Location, frozenset[Location]] = defaultdict(frozenset)
+    for check, cause, before in relevance.waits(simulates):
+        followers[cause.at[:2]].add(check.at[:2])
+        serves[check.at[:2]] |= {touch.at[:2] for touch in before}
     around_kept = {place[:n] for place in relevance.kept for n in range(1, len(place) + 1)}
     around_kept |= {("reproduced",), ("fixed",)}
-    whole = [replace(part, takes=_reach(part.places, followers)) for part in found]
+    whole = [
+        replace(part, takes=_reach(part.places, followers), serves=serves[part.places[0]])
+        for part in found
+    ]
     return [part for part in whole if around_kept.isdisjoint([*part.places, *part.takes])]
 
 

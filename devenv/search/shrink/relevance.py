@@ -9,8 +9,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from devenv.kube.objects import Obj, dig
 from devenv.search.shrink.draft import entries, pruned
@@ -59,6 +60,12 @@ class Touch:
         return "." in group and not group.endswith(".k8s.io")
 
 
+class Wait(NamedTuple):
+    check: Touch
+    cause: Touch  # of what it waits for
+    before: list[Touch]  # the steps that it holds back
+
+
 class Relevance:
     def __init__(self, scenario: Obj, reasons: Collection[Reason], is_witnessed: bool) -> None:
         """Of a `Draft`'s value. `is_witnessed` says that a variant runs without the bug."""
@@ -88,19 +95,27 @@ class Relevance:
         is_metadata = touch.action == "patch" and len(touch.body) == len(SAYS_NOTHING)
         return is_metadata and all(self._keys[key] == 1 for key, _ in touch.leaves)
 
-    def waits_for_pods(self) -> dict[Location, Location]:
-        """The last check of each workload's pods before a step acts on them, and that workload."""
-        waits: dict[Touch, Touch] = {}
-        found, workloads = dict[Location, Location](), list[Touch]()
-        for touch in (t for t in self.touches if t in self.related and t.at[0] == "steps"):
-            if touch.action == "expect" and touch.kind in WORKLOADS and "status" in touch.body:
-                meant = [w for w in workloads if w.name == touch.name or w.leaves & touch.leaves]
-                waits |= dict.fromkeys(meant[-1:], touch)
-            elif touch.action != "expect" and not self.only_decorates(touch):
-                found |= {wait.at[:2]: workload.at[:2] for workload, wait in waits.items()}
-                waits.clear()
-                workloads += [touch] * (touch.kind in WORKLOADS)
-        return found
+    def waits(self, simulates: bool) -> Iterator[Wait]:
+        """The checks without which a step would race, although a trial may well win that race.
+
+        One step may undo another before the operator has seen it. And where the provider
+        `simulates` pods they start at once, but real ones do not.
+        """
+        story = [t for t in self.touches if t in self.related and t.at[0] == "steps"]
+        story = [touch for touch in story if not self.only_decorates(touch)]
+        for number, cause in enumerate(story):
+            if cause.action not in ("apply", "patch"):
+                continue
+            rest = story[number + 1 :]
+            if undoing := next((touch for touch in rest if _undoes(touch, cause)), None):
+                checks = [t for t in rest[: rest.index(undoing)] if t.action == "expect"]
+                checks = [check for check in checks if check.kind == cause.kind] or checks
+                yield from (Wait(check, cause, [undoing]) for check in checks[:1])
+            if simulates and cause.kind in WORKLOADS:
+                rest = [*takewhile(partial(_leaves_alone, cause), rest)]
+                if check := next((touch for touch in rest if _awaits_pods(touch, cause)), None):
+                    after = story[story.index(check) :]
+                    yield Wait(check, cause, [touch for touch in after if touch.action != "expect"])
 
     def is_echoed(self, found: Iterable[Leaf], own: int) -> bool:
         """Whether more than these `own` steps say the same."""
@@ -161,6 +176,23 @@ def words(value: Any) -> set[str]:
     return {word.replace("$cluster", "${cluster}") for word in found} - {"default"}
 
 
+def _leaves_alone(earlier: Touch, later: Touch) -> bool:
+    return later.action == "expect" or (later.kind, later.name) != (earlier.kind, earlier.name)
+
+
+def _undoes(later: Touch, earlier: Touch) -> bool:
+    if _leaves_alone(earlier, later):
+        return False
+    replaced = {key for key, _ in earlier.leaves - later.leaves} & {key for key, _ in later.leaves}
+    return later.action == "delete" or (earlier.action == "patch" and bool(replaced))
+
+
+def _awaits_pods(check: Touch, workload: Touch) -> bool:
+    is_its_own = check.name == workload.name or bool(check.leaves & workload.leaves)
+    is_status = check.action == "expect" and check.kind in WORKLOADS and "status" in check.body
+    return is_status and is_its_own
+
+
 def _touches(scenario: Obj) -> Iterator[Touch]:
     def sources(value: Any, at: Location, action: str) -> Iterator[Touch]:
         if not isinstance(value, list):
@@ -192,7 +224,9 @@ def _related(touches: list[Touch], checks: list[Touch], shown: set[str]) -> set[
     while True:
         named.update(*(t.words for t in related if t.action not in ("expect", "run")))
         names |= {touch.name for touch in related if touch.kind != "Namespace"}
-        more = {t for t in touches if t.name in named or t.words & names} - related
+        kinds = {touch.kind for touch in related} - {""}
+        nameless = {t for t in touches if t.kind in kinds and not dig(t.body, "metadata")}
+        more = {t for t in touches if t.name in named or t.words & names or t in nameless} - related
         if not more:
             return related
         related |= more

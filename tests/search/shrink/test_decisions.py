@@ -157,14 +157,22 @@ def test_with_no_sound_variant_what_may_be_the_cause_is_held_back(tmp_path):
     assert 1 not in removable_steps(parts(draft, is_witnessed=False))
 
 
-def test_a_wait_for_simulated_pods_goes_only_with_them():
-    draft = Draft(
-        spec.read(file := ROOT / "scenarios/taint-effect-orphan/scenario.yaml", Overrides())[0],
-        file,
-    )
-    assert removable_steps(parts(draft))[4] == []
-    simulated = removable_steps(parts(draft, simulates=True))
-    assert 4 not in simulated and simulated[3] == [4]
+@pytest.mark.parametrize(
+    ("needed", "simulates", "left"),
+    [
+        ({3, 5}, False, {3, 5}),
+        ({3, 5}, True, {3, 4, 5}),  # the pods run before the edit
+        ({3}, True, {3}),
+        ({5, 7}, True, {5, 6, 7}),  # the edit is seen before it is undone
+        ({7}, True, {7}),
+    ],
+)
+def test_a_wait_stays_for_as_long_as_it_keeps_two_steps_from_racing(needed, simulates, left):
+    file = ROOT / "scenarios/taint-effect-orphan/scenario.yaml"
+    draft = Draft(spec.read(file, Overrides())[0], file)
+    found = parts(draft, simulates=simulates)
+    removed, _ = searched(found, {("steps", n) for n in needed}.isdisjoint)
+    assert set(draft.kept_steps(removed)) == left
 
 
 def test_a_file_is_written_out_only_once_it_loses_something_and_a_secret_never(project):
