@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
@@ -48,6 +48,7 @@ class Bench:
         self.noise, self.redactor = Noise(), Redactor()
         self.turns = anyio.Semaphore(jobs)
         self.watches: set[Watch] = set()  # of a whole clean run
+        self.unsteady: set[str] = set()  # the steps that have failed in a trial before its fault
         self.check_seconds = 0.0  # ample for any of the scenario's checks
         self._player, self._key = player, secrets.token_bytes()
         self._first_watches: set[Watch] | None = None  # those that are opened unprompted
@@ -136,6 +137,7 @@ class Bench:
                 history = await self._rest(run, trial, step, doubt)
             except Failure as failure:
                 if not checkpoint.cause:
+                    self.unsteady.add(run.title)
                     raise Undisturbed(f"with no fault yet, {run.title}: {failure}") from None
                 return self._note_failure(run, trial, checkpoint, failure, ending)
             if found := self.sift(trial, symptoms.at(step, history, self.noise), ending):
@@ -154,14 +156,16 @@ class Bench:
         self, run: Run, trial: Trial, checkpoint: Checkpoint, failure: Failure, ending: Ending
     ) -> None:
         history, step, steps = run.history(), trial.steps[run.index], trial.steps[: run.index]
-        title = run.session.recorder.redactor.text(run.title)
+        title = run.title
         if isinstance(failure, Died) or isinstance(step, Checkpoint):
             found = [*symptoms.deaths(history, self.noise)]
         else:
             rest = [*itertools.takewhile(lambda s: s is not checkpoint, trial.steps[run.index :])]
             # A step that waits for the operator waits in vain for as long as a fault lasts.
             is_fair = not any(isinstance(each, dict) and "heal" in each for each in rest)
-            found = [*filter(None, [symptoms.of_check(step, title, failure)])] if is_fair else []
+            is_fair &= title not in self.unsteady
+            broken = symptoms.of_check(step, title, failure) if is_fair else None
+            found = [replace(broken, is_of_step=True)] if broken else []
             # What differs says more than which check it breaks, once no action is yet to come.
             is_due = all(isinstance(each, dict) and "expect" in each for each in rest[1:])
             if found and checkpoint.role == "fault" and is_due and "fails" not in step:
@@ -172,18 +176,22 @@ class Bench:
             raise Failure(f"{title}: {failure}")
         left = self.sift(trial, found, ending)
         # A check that fails beside nothing but accepted differences fails by them.
-        if left and not (left[0].trouble == "check" and found[1:]):
+        if left and not (left[0].is_of_step and found[1:]):
             ending.alarms.insert(0, Alarm(trial, checkpoint, steps, history, left))
 
     async def _rest(self, run: Run, trial: Trial, checkpoint: Checkpoint, doubt: float) -> History:
         def is_right(history: History, quiet: float) -> bool:
             if checkpoint.role == "gone" and history.alive.keys() & history.resources:
                 return quiet > 2 * self.course.lull  # they may be held by what is deleted next
-            found = self.sift(trial, symptoms.at(checkpoint, history, self.noise))
             samples = checkpoint.reference.samples
+            # No more quiet is needed once an edit has been seen to lead where it should.
+            has_arrived = checkpoint.role == "edit" and samples and history.recent_writes()
+            if quiet < checkpoint.lull and not has_arrived:
+                return False
+            found = self.sift(trial, symptoms.at(checkpoint, history, self.noise))
             return not (found or symptoms.is_restless(history, samples, self.noise))
 
-        return await run.rest(checkpoint, is_right, max(GLANCE, checkpoint.lull), doubt)
+        return await run.rest(checkpoint, is_right, GLANCE, max(doubt, checkpoint.lull))
 
     async def _sample(self, run: Run, checkpoint: Checkpoint, lull: float, doubt: float) -> None:
         """A trial's sample is kept only if it has something new to tell."""

@@ -37,7 +37,7 @@ SET = Way("Setting {field} of {what} to {new}", "and clearing it again", "with {
 CLEAR = Way("Clearing {field} of {what}", "and setting it again", "without {field}")
 ADD = Way("Adding {new} to {field} of {what}", "and removing it again", "with {new} in {field}")
 REMOVE = Way("Removing {new} from {field} of {what}", "and adding it again", "with less in {field}")
-FOLLOW = Way("Changing {what} as {new} does", "and back", "as {new} leaves it")
+FOLLOW = Way("Changing {what} as action {new} does", "and back", "as action {new} leaves it")
 
 
 class Edit(NamedTuple):
@@ -85,7 +85,7 @@ def candidates(course: Course, subject: Subject, schema: Obj) -> list[Edit]:
     edits = list(_edits(subject.body, root, "", 0))
     for number, phase in enumerate(course.phases[subject.base + 1 :], subject.base + 2):
         if later := phase.history.alive.get(subject.ref):
-            edits.append(Edit(FOLLOW, "spec", f"action {number}", body_of(later.latest), 0))
+            edits.append(Edit(FOLLOW, "spec", number, body_of(later.latest), 0))
     told = [e for e in edits if HIDDEN not in json.dumps(merge_patch(e.value, subject.body))]
     return sorted(told, key=lambda edit: edit.rank)
 
@@ -214,7 +214,8 @@ def _edits(value: Any, schema: Obj, field: str, depth: int) -> Iterator[Edit]:
     else:
         for place, other in enumerate(_others(value, schema, field)):
             # Each value of an enum has code of its own.
-            rank = 0 if "enum" in schema or isinstance(value, bool) else 1 + min(place, 1)
+            is_choice = "enum" in schema or isinstance(value, bool)
+            rank = min(place // 2, 2) if is_choice else 1 + min(place, 1)
             yield Edit(CHANGE, field, other, other, depth + rank)
 
 

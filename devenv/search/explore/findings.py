@@ -101,6 +101,9 @@ def script(alarm: Alarm, lull: float, doubt: float) -> Obj:
         "reproduced": [{"name": readable(f"It {symptom.effect}")} | seen],
         "fixed": [{"name": "It is as it should be"} | _written(sound, lull, "")],
     }
+    if alarm.checkpoint.role == "edit" and symptom.trouble not in ("exit", "busy"):
+        edit = next(step for step in reversed(steps) if isinstance(step, dict))
+        lists["reproduced"].insert(0, {"name": "The edit is accepted", "expect": edit["patch"]})
     said = json.dumps([lists, [step for step in steps if isinstance(step, dict)]])
     captures = [*symptom.captures]
     for name, (index, sent, _) in alarm.history.uids.items():

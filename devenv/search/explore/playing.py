@@ -28,7 +28,7 @@ from devenv.spec import steps
 from devenv.spec.problems import Problems
 from devenv.spec.scenario import Scenario
 
-LOOK_SECONDS = 0.1  # between two comparisons
+LOOK_SECONDS = 0.05  # between two comparisons
 LONGEST_REST = 30  # beyond the quiet that is asked for: some clusters never come to rest
 
 
@@ -81,7 +81,7 @@ class Run:
         """Raises Failure, also once a step has waited through `doubt` seconds without news."""
         problems = Problems(self._scenario.document, self._scenario.file.parent)
         step = steps.parse_step(written, self._variables, problems)
-        self.title = step.title
+        self.title = self.session.recorder.redactor.text(step.title)
 
         async def give_up() -> None:
             began, limit = time.monotonic(), doubt + (getattr(step, "hold", None) or 0)

@@ -39,14 +39,16 @@ class Entry:
 
 @dataclass
 class Finding:
-    kind: str
-    summary: str
     file: Path
     trial: Entry
     alarms: list[Alarm]  # its own, and then those of the other trials that show it
     result: Result  # of running its file
     seconds: float  # into the search
     also: list[Entry] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        return self.alarms[0].summary
 
     @property
     def symptoms(self) -> list[str]:
@@ -86,7 +88,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         findings = [
             {
-                "kind": each.kind,
+                "kind": each.trial.kind,
                 "summary": each.summary,
                 "scenario": shown(each.file),
                 "trial": each.trial.title,

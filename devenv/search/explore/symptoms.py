@@ -44,6 +44,7 @@ class Symptom:
     kind: str = ""
     field: str = ""
     captures: tuple[tuple[int, Obj], ...] = ()  # for the checks, each after the step of that index
+    is_of_step: bool = False  # it shows as a step that fails, and not in the state
 
     @property
     def weight(self) -> tuple[int, bool, bool]:
