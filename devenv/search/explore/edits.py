@@ -210,13 +210,20 @@ def _edits(value: Any, schema: Obj, field: str, depth: int) -> Iterator[Edit]:
         if value:
             yield Edit(REMOVE, field, value[-1], value[:-1], depth + 1)
             for edit in _edits(value[0], items, f"{field}[0]", depth):
-                yield edit._replace(value=[edit.value, *value[1:]], rank=edit.rank + 1)
+                yield edit._replace(value=[edit.value, *value[1:]], rank=max(edit.rank, 1))
     else:
         for place, other in enumerate(_others(value, schema, field)):
-            # Each value of an enum has code of its own.
-            is_choice = "enum" in schema or isinstance(value, bool)
-            rank = min(place // 2, 2) if is_choice else 1 + min(place, 1)
-            yield Edit(CHANGE, field, other, other, depth + rank)
+            # One made-up text is as good as another.
+            if not depth or "enum" in schema or not isinstance(value, str):
+                yield Edit(
+                    SET if depth else CHANGE, field, other, other, depth + _rank(schema, place)
+                )
+
+
+def _rank(schema: Obj, place: int) -> int:
+    """Of the values of a field. Each choice has code of its own."""
+    is_choice = "enum" in schema or schema.get("type") == "boolean"
+    return min(place // 2, 2) if is_choice else 1 + min(place, 1)
 
 
 def _of_fields(entries: Obj, schema: Obj, field: str, depth: int) -> Iterator[Edit]:
@@ -243,7 +250,8 @@ def _of_fields(entries: Obj, schema: Obj, field: str, depth: int) -> Iterator[Ed
 def _settings(schema: Obj, field: str, depth: int) -> Iterator[Edit]:
     """Of a field that is not set."""
     for place, value in enumerate(_new(schema, field, depth)):
-        yield Edit(SET, field, value, value, max(depth, 1) + min(place, 1))
+        if value != {} or "properties" in schema:
+            yield Edit(SET, field, value, value, depth + _rank(schema, place))
         if isinstance(value, dict):
             yield from _of_fields(value, schema, field, depth)
 

@@ -95,7 +95,7 @@ def test_a_deletion_amid_a_change_comes_first_and_like_writes_are_skipped():
     planned, skipped = fault_trials(making(*members[:5], ("delete", thing("old")), *members[5:]))
     crashes = [trial for trial in trials.ordered(planned, 0) if trial.kind == "crash"]
     assert (armed(crashes[0])["when"]["name"], len(crashes)) == ("old", 4)
-    assert skipped == {"writes that are like earlier ones": 7}
+    assert +skipped == {"writes that are like earlier ones": 7}
 
 
 def test_no_step_waits_for_an_operator_whose_events_are_held():
