@@ -43,7 +43,19 @@ def pod_of(name, **status):
 
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
-BASE = {"name": "base", "manifests": [crd("Widget"), deployment("base"), config_map("c", a="1")]}
+SERVICE = {
+    "apiVersion": "v1",
+    "kind": "Service",
+    "metadata": {"name": "base"},
+    "spec": {"selector": {"app": "next"}, "ports": [{"port": 80}]},
+}
+SERVED = {
+    "apiVersion": "discovery.k8s.io/v1",
+    "kind": "EndpointSlice",
+    "endpoints": [{"targetRef": {"kind": "Pod"}, "conditions": {"ready": True}}],
+}
+MANIFESTS = [crd("Widget"), deployment("base"), SERVICE, config_map("c", a="1")]
+BASE = {"name": "base", "manifests": MANIFESTS}
 ENVIRONMENT = {"cluster": {"provider": "embedded"}, "components": [BASE, IDLER]}
 DEAD_WEBHOOK = {
     "apiVersion": "admissionregistration.k8s.io/v1",
@@ -178,6 +190,45 @@ def test_deleting_an_owner_of_a_new_kind_collects_what_it_owns_at_once(pool):
             )
             env.delete(custom(kind))
             env.expect(config_map("owned"), count=0, within=15)
+
+
+def test_a_service_finds_its_pods_each_time(pool):
+    for _ in range(3):
+        with api.temporary(ENVIRONMENT, pool=pool) as env:
+            env.apply(deployment("next"))
+            env.expect(SERVED, within=15)
+
+
+def test_what_was_left_terminating_is_collected_with_its_owner(pool):
+    with api.temporary(ENVIRONMENT, pool=pool) as env:
+        env.run("""kubectl patch cm c -p '{"metadata": {"finalizers": ["example.io/never"]}}'""")
+        env.run("kubectl delete --wait=false cm c")
+    with api.temporary(ENVIRONMENT, pool=pool) as env:
+        owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "gone", "uid": "gone"}
+        env.run(f"kubectl patch cm c -p '{json.dumps({'metadata': {'ownerReferences': [owner]}})}'")
+        env.expect(config_map("c"), count=0, within=15)
+
+
+def test_an_installed_pod_forgets_its_log_and_its_warnings(pool):
+    for text in ("first", "second"):
+        with api.temporary(ENVIRONMENT, pool=pool) as env:
+            env.simulate({"pods": {}, "logs": text})
+            env.run(f'test "$(kubectl logs deployment/base)" = {text}')
+    for _ in range(2):
+        with api.temporary(ENVIRONMENT, pool=pool) as env:
+            env.run("! kubectl exec deployment/base -- date")
+            env.expect({"apiVersion": "v1", "kind": "Event", "reason": "UnscriptedCommand"})
+
+
+def test_a_checkpoint_holds_more_than_etcd_sends_at_once(pool):
+    large = [config_map(f"large-{n}", a="x" * 900_000) for n in range(5)]
+    uids = set()
+    for _ in range(2):
+        components = [{"name": "large", "manifests": large}]
+        with api.temporary(ENVIRONMENT | {"components": components}, pool=pool) as env:
+            uids.add(env.get("v1", "ConfigMap", "large-4")["metadata"]["uid"])
+            env.run("kubectl delete configmap large-4")
+    assert len(uids) == 1
 
 
 def test_installed_components_are_reused_only_while_their_files_agree(pool, shared_project):

@@ -49,6 +49,12 @@ def identity(body: bytes) -> tuple[str, str]:
     return _text(_field(metadata, 1)), _text(_field(metadata, 6))
 
 
+def is_being_deleted(body: bytes) -> bool:
+    if body.startswith(MAGIC):
+        return bool(_field(body[4:], 2, 1, 9))
+    return dig(_parse(body), "metadata", "deletionTimestamp") is not None
+
+
 def message(body: bytes) -> str:
     """Of a Status."""
     return _text(_field(body[4:], 2, 3) if body.startswith(MAGIC) else dig(_parse(body), "message"))

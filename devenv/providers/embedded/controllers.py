@@ -62,8 +62,12 @@ async def learn_kinds(workspace: Workspace, folder: Path, client: Client, *, wai
 
 
 async def _kinds(folder: Path) -> set[str]:
-    """From the store, since the API server would decode every schema for their names."""
+    """From the store, since the API server would decode every schema for their names.
+
+    One that is made again is new: the collector's watch of the first has failed, and backs off.
+    """
     from devenv.providers.embedded import store  # slow to import
 
     async with store.opened(folder) as opened:
-        return {*await opened.versions(f"{store.ROOT}apiextensions.k8s.io/")}
+        found = await opened.versions(f"{store.ROOT}apiextensions.k8s.io/")
+    return {f"{key}@{version.created}" for key, version in found.items()}

@@ -5,6 +5,7 @@ they have all gone to sleep on a store that equals the checkpoint. Those whose m
 that are replaced, and if the API server is one of them, the rewind is refused.
 """
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from devenv.host.stopping import marked, stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.kube.objects import Obj, dig
+from devenv.kube.proxy import wire
 from devenv.kube.resources import EVENTS
 from devenv.providers.base import Difference, InDoubt
 from devenv.providers.embedded import controllers
@@ -30,9 +32,14 @@ GLANCES = 3  # in a row at sleeping servers, since one can wake another between 
 GLANCE_SECONDS = 0.003
 HISTORY = 1000  # revisions that outlast a rewind, for watches that reconnect
 # The API server applies policies a second late, and may cache quotas and limits for 30 s.
-KEPT_BY_API_SERVER = ("admissionpolic", "/resourcequotas/", "/limitranges/")
-# The garbage collector looks for kinds that came or went only every 30 s.
-KINDS = ("/customresourcedefinitions/", "/apiservices/")
+KEPT_BY_API_SERVER = re.compile(r"\w+admissionpolic\w+|resourcequotas|limitranges")
+KEPT_BY_MANAGER = {
+    # The garbage collector looks for kinds that came or went only every 30 s.
+    ("added", "customresourcedefinitions.apiextensions.k8s.io"),
+    ("added", "apiservices.apiregistration.k8s.io"),
+    # A slice whose generation has gone back is taken for a stale copy, and never written again.
+    ("changed", "endpointslices"),
+}
 OLD_NAMES = {"minions": "nodes", "specs": "services", "controllers": "replicationcontrollers"}
 
 
@@ -58,41 +65,50 @@ class Checkpoint:
 
 
 def _is_heartbeat(key: str, node_leases: Collection[str]) -> bool:
-    lease = key.partition("/leases/")[2]
-    return lease in node_leases or lease.startswith("kube-system/apiserver-")
+    resource, place = _parse(key)
+    return resource == "leases" and (
+        place in node_leases or place.startswith("kube-system/apiserver-")
+    )
 
 
-def object_at(key: str) -> str:
-    """As `RESOURCE [NAMESPACE/]NAME`."""
+def _parse(key: str) -> tuple[str, str]:
+    """Its resource, and `[NAMESPACE/]NAME`."""
     resource, *place = key.split("/")[2:]
     if "." in resource or resource == "services":
         group, resource = resource, place.pop(0)
         resource = f"{resource}.{group}" if "." in group else resource
-    return f"{OLD_NAMES.get(resource, resource)} {'/'.join(place)}"
+    return OLD_NAMES.get(resource, resource), "/".join(place)
+
+
+def object_at(key: str) -> str:
+    return " ".join(_parse(key))
 
 
 def misled(differences: list[Difference]) -> set[str]:
     """The clients that would not forget these."""
     found = set[str]()
     for change, key in differences:
-        if "/events/" in key:
+        if (resource := _parse(key)[0]) == "events":
             continue
         # They take a UID that has gone to be gone for good, and a kubelet keeps a pod's life.
-        if change in ("removed", "replaced") or (change == "changed" and "/pods/" in key):
+        if change in ("removed", "replaced") or (change, resource) == ("changed", "pods"):
             return set(CLIENTS)
-        if change == "added" and any(kind in key for kind in KINDS):
+        if (change, resource) in KEPT_BY_MANAGER:
             found.add(MANAGER)
     return found
 
 
-def is_rationed(event: Obj, lasting_names: Collection[str]) -> bool:
-    """Whether it counts against a later one: client-go drops an object's events past 25."""
-    about = event["involvedObject"]
-    writers = (
-        entry.get("manager") for entry in dig(event, "metadata", "managedFields", default=[])
-    )
+def remembering(event: Obj, lasting_names: Collection[str]) -> set[str]:
+    """The clients whose memory it shows.
+
+    Of an object that lasts, client-go drops events past 25, and the kubelet warns once. Of a node
+    that does not, the node controller keeps the last heartbeat, and holds it against a namesake.
+    """
+    about, entries = event["involvedObject"], dig(event, "metadata", "managedFields", default=[])
     is_lasting = not about.get("uid") or about.get("name") in lasting_names
-    return MANAGER in writers and is_lasting and event.get("reason") != "RegisteredNode"
+    if is_lasting == (event.get("reason") == "RegisteredNode"):
+        return set()
+    return {entry.get("manager") for entry in entries} & {MANAGER, "kubelet"}
 
 
 @dataclass
@@ -108,9 +124,9 @@ class Rewinder:
     async def rewind(self, checkpoint: Checkpoint) -> list[Difference]:
         """Returns what it has undone. Raises InDoubt."""
         undone = left = await self._differences(checkpoint)
-        await self._stop(await self._rationing(checkpoint, left))
         for passes_left in reversed(range(2 * PASSES)):
-            await self._stop(CLIENTS if passes_left < PASSES else misled(left))
+            is_late = passes_left < PASSES
+            await self._stop(CLIENTS if is_late else await self._misled(checkpoint, left))
             await each(lambda difference: self._undo(checkpoint, difference), left)
             is_at_rest = await self.rest()
             if not (left := await self._differences(checkpoint)) and is_at_rest:
@@ -152,19 +168,21 @@ class Rewinder:
         if len(found) > MOST_DIFFERENCES:
             raise InDoubt(f"{len(found)} objects differ")
         for _, key in found:
-            if any(kind in key for kind in KEPT_BY_API_SERVER):
+            if KEPT_BY_API_SERVER.fullmatch(_parse(key)[0]):
                 raise InDoubt(f"the API server may remember {key}")
         return found
 
-    async def _rationing(self, checkpoint: Checkpoint, found: list[Difference]) -> list[str]:
-        spaces = {key.split("/")[-2] for _, key in found if "/events/" in key}
+    async def _misled(self, checkpoint: Checkpoint, left: list[Difference]) -> set[str]:
+        found = misled(left)
+        places = [place for resource, place in (_parse(k) for _, k in left) if resource == "events"]
         names = {key.rpartition("/")[2] for key in checkpoint.values}
-        for namespace in spaces:
+        for namespace in {place.partition("/")[0] for place in places}:
             for event in await self.client.items(EVENTS, namespace):
-                is_new = int(event["metadata"]["resourceVersion"]) > checkpoint.revision
-                if is_new and is_rationed(event, names):
-                    return [MANAGER]
-        return []
+                if int(event["metadata"]["resourceVersion"]) > checkpoint.revision:
+                    found |= remembering(event, names)
+        # The garbage collector never again collects what it has seen terminating.
+        changed = await each(self.store.value, [key for how, key in left if how == "changed"])
+        return found | {MANAGER} if any(map(wire.is_being_deleted, changed)) else found
 
     async def _undo(self, checkpoint: Checkpoint, difference: Difference) -> None:
         """One key to a revision, as ever: a watch that resumes within one would miss the rest."""

@@ -13,6 +13,8 @@ from devenv.errors import Breakage
 from devenv.providers.embedded import flags
 
 ROOT = "/registry/"
+PAGE = 4**6  # keys
+NEVER = "\0"  # in a refusal
 
 
 class Version(NamedTuple):
@@ -30,15 +32,18 @@ class Store:
         self._session = session
 
     async def contents(self) -> dict[str, str]:
-        found = await self._call("range", _below(ROOT))
-        return {_decoded(each["key"]): each.get("value", "") for each in found.get("kvs", [])}
+        return {_decoded(each["key"]): each.get("value", "") for each in await self._below(ROOT)}
 
     async def versions(self, prefix: str = ROOT) -> dict[str, Version]:
-        found = await self._call("range", _below(prefix) | {"keys_only": True})
         return {
             _decoded(each["key"]): Version(int(each["create_revision"]), int(each["mod_revision"]))
-            for each in found.get("kvs", [])
+            for each in await self._below(prefix, keys_only=True)
         }
+
+    async def value(self, key: str) -> bytes:
+        """Empty if there is none."""
+        found = await self._call("range", {"key": _encoded(key)})
+        return b"".join(base64.b64decode(each.get("value", "")) for each in found.get("kvs", []))
 
     async def current_revision(self) -> int:
         return _revision(await self._call("range", {"key": _encoded(ROOT)}))
@@ -54,7 +59,22 @@ class Store:
         """Drop the history before it, unless that has been done."""
         await self._call("compaction", {"revision": revision}, tolerated="has been compacted")
 
-    async def _call(self, method: str, body: dict[str, Any], tolerated: str = "\0") -> Any:
+    async def _below(self, prefix: str, **request: Any) -> list[dict[str, str]]:
+        """Of one that ends in a slash, which "0" follows. etcd 3.4's gateway sends 4 MB at most."""
+        request |= {"key": _encoded(prefix), "range_end": _encoded(f"{prefix[:-1]}0")}
+        found, limit = [], PAGE
+        while True:
+            too_large = "larger than max" if limit > 1 else NEVER
+            if not (page := await self._call("range", request | {"limit": limit}, too_large)):
+                limit = max(1, limit // 4)
+                continue
+            found += page.get("kvs", [])
+            self.revision = request.setdefault("revision", self.revision)
+            if not page.get("more"):
+                return found
+            request["key"], limit = _encoded(_decoded(found[-1]["key"]) + "\0"), 2 * limit
+
+    async def _call(self, method: str, body: dict[str, Any], tolerated: str = NEVER) -> Any:
         try:
             async with self._session.post(f"http://etcd/v3/kv/{method}", json=body) as answer:
                 if answer.ok:
@@ -74,11 +94,6 @@ async def opened(folder: Path) -> AsyncIterator[Store]:
         connector = aiohttp.UnixConnector(str(socket))
         async with aiohttp.ClientSession(connector=connector) as session:
             yield Store(session)
-
-
-def _below(prefix: str) -> dict[str, Any]:
-    """Of one that ends in a slash, which "0" follows."""
-    return {"key": _encoded(prefix), "range_end": _encoded(f"{prefix[:-1]}0")}
 
 
 def _revision(answer: Any) -> int:

@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devenv.providers.embedded.rewind import Checkpoint, object_at
+from devenv.providers.embedded.rewind import Checkpoint, misled, object_at, remembering
+from devenv.providers.embedded.servers import CLIENTS, MANAGER
 from devenv.providers.embedded.store import Version
 
 KEYS = st.sampled_from([f"/registry/configmaps/default/{name}" for name in "abcde"])
@@ -28,3 +29,19 @@ def test_a_key_is_named_as_kubectl_would():
     assert object_at("/registry/minions/worker") == "nodes worker"
     assert object_at("/registry/services/specs/default/web") == "services default/web"
     assert object_at("/registry/example.io/widgets/default/w") == "widgets.example.io default/w"
+
+
+def test_a_namespace_is_not_taken_for_the_resource_of_its_name():
+    assert misled([("removed", "/registry/deployments/events/web")]) == {*CLIENTS}
+    assert not misled([("changed", "/registry/deployments/pods/web")])
+    assert not misled([("removed", "/registry/events/default/web.1")])
+
+
+def test_the_node_controller_remembers_only_a_node_that_does_not_last():
+    event = {
+        "metadata": {"managedFields": [{"manager": MANAGER}]},
+        "involvedObject": {"kind": "Node", "name": "by-hand", "uid": "1"},
+        "reason": "RegisteredNode",
+    }
+    assert remembering(event, []) == {MANAGER}
+    assert not remembering(event, ["by-hand"])

@@ -31,7 +31,10 @@ from devenv.providers.embedded.kubelet.script import Simulation
 
 async def simulate(kubeconfig: Path) -> None:
     async def reload() -> None:
-        pods.simulation = simulation = Simulation.read(Path(SIMULATION_FILE))
+        simulation = Simulation.read(Path(SIMULATION_FILE))
+        if pods.simulation.added and not simulation.added:  # a rewind
+            pods.clear_logs()
+        pods.simulation = simulation
         stopped = set(simulation.stopped_nodes)
         switched = [n for n in nodes.by_name.values() if n.is_stopped != (n.name in stopped)]
         for node in switched:

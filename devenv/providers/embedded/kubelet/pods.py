@@ -72,6 +72,11 @@ class Pods:
                 worker.life.lose_containers(time.time())
                 worker.reported = None
 
+    def clear_logs(self) -> None:
+        for worker in self._workers.values():
+            for run in filter(None, (container.run for container in worker.life.containers)):
+                run.log, run.printed = [], None
+
     async def warn(self, worker: Worker, container: Container | None, warning: Obstacle) -> None:
         """Record an event, once."""
         if warning in worker.warned:
