@@ -237,6 +237,7 @@ class ScenarioItem(pytest.Item):
         from devenv.api import blocking, story
         from devenv.events import ignore
         from devenv.scenario import runner
+        from devenv.scenario.reports.text import headline
 
         settings = runner.Settings(
             artifacts=_path(self.config, "artifacts"),
@@ -251,7 +252,8 @@ class ScenarioItem(pytest.Item):
         if result.verdict == "skipped":
             pytest.skip(result.reason)
         if not result.ok:
-            pytest.fail(f"{story(result)}\nEvidence: {result.artifacts}", pytrace=False)
+            first = headline(result).splitlines()[0]  # all that pytest's summary shows
+            pytest.fail(f"{first}\n{story(result)}\nEvidence: {result.artifacts}", pytrace=False)
 
     def _check_overrides_apply(self) -> None:
         """A variable or profile need only be known to one scenario, or else to the fixtures."""

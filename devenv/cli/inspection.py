@@ -56,7 +56,7 @@ def _show_status(status: "Status") -> None:
         )
         for line in (*health.problems, *health.denied, *health.last_lines.splitlines()):
             output.result("      ", line)
-    if not status.is_healthy:
+    if not status.is_healthy and all(each.state != "pending" for each in status.components):
         output.result("`devenv up` resumes it, with its data.")
 
 

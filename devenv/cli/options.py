@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -91,7 +92,10 @@ def check_writable(report: Path) -> None:
     """Before the run, and not when there are results to lose."""
     try:
         report.parent.mkdir(parents=True, exist_ok=True)
+        is_new = not os.path.lexists(report)
         report.open("a").close()
+        if is_new:  # should the run be refused, CI servers choke on an empty report
+            report.unlink()
     except OSError as error:
         raise BadInput(f"cannot write {report}: {error.strerror}") from error
 

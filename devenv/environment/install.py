@@ -64,6 +64,9 @@ async def install_all(
     environment.pruned.clear()
     results.clear()
     results |= {name: ComponentResult(name) for name in finished}
+    if environment.state.planned != (planned := [each.name for each in plan.components]):
+        environment.state.planned = planned
+        environment.save()
     if any(component.process for component in components):
         proxying.start(environment.workspace)  # it boots while what they need is installed
     await _prune(environment)  # while a departing controller can still honour its finalizers

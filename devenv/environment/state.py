@@ -44,6 +44,7 @@ class State:
     is_simulated: bool = False  # no container runs
     definition: dict[str, Any] = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
+    planned: list[str] = field(default_factory=list)  # by the last `up`, whether it got to them
     components: dict[str, Record] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
 

@@ -9,6 +9,7 @@ from devenv.environment import activity
 from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
 from devenv.environment.state import Record, State
+from devenv.host import locks
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import name_of
@@ -76,6 +77,12 @@ def status(workspace: Workspace) -> Status:
         _of_component(workspace, name, record, _workloads(state, name), items if is_ready else None)
         for name, record in state.components.items()
     ]
+    components += [
+        Health(name, "interrupted") for name in state.planned if name not in state.components
+    ]
+    for health in components:
+        if health.state == "interrupted" and locks.is_held(workspace.folder):
+            health.state, health.detail = "pending", "another devenv command is at work"
     cluster = [api, *servers]
     for health in (each for each in (*cluster, *components) if each.name in suspended):
         health.state, health.detail = "failed", "is suspended, as by SIGSTOP"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devenv.errors import BadInput
 from devenv.host import folders
+from devenv.providers.registry import capabilities_of
 from devenv.spec import documents
 from devenv.spec import scenario as spec
 from devenv.spec.blueprint import Overrides, check_overrides_apply
@@ -56,10 +57,19 @@ def load(
 
 
 def shard(scenarios: list[Scenario], index: int, total: int) -> list[Scenario]:
-    """The share of machine `index`, counting from 1. The order depends on the files alone."""
-    if share := scenarios[index - 1 :: total]:
+    """The share of machine `index`, counting from 1. The order is the same on each.
+
+    Those to be skipped are dealt last: a share of nothing else would fail a suite that passes.
+    """
+    if share := (sorted(scenarios, key=_is_skipped) if total > 1 else scenarios)[
+        index - 1 :: total
+    ]:
         return share
     raise BadInput(f"--shard {index}/{total} is empty: there are only {len(scenarios)} runs.")
+
+
+def _is_skipped(scenario: Scenario) -> bool:
+    return bool(scenario.obstacle(capabilities_of(scenario.preview.cluster.provider)))
 
 
 def _named(wanted: str) -> list[Path]:

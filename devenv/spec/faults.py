@@ -80,7 +80,7 @@ class Fault(Model):
     @property
     def summary(self) -> str:
         when = ", ".join(
-            f"{key} {value if isinstance(value, str) else json.dumps(value)}"
+            f"{key} {value if value and isinstance(value, str) else json.dumps(value)}"
             for key, value in self.when.items()
         )
         code = f" with {self.code}" if self.do == "refuse" else ""

@@ -110,6 +110,7 @@ def test_scenarios_and_fixtures_under_xdist(project):
     assert "2 failed, 1 passed, 2 skipped" in printed
     assert "FAILED e2e/colours.yaml::colours[wrong]" in printed
     assert "✗ Look at the colour" in printed
+    assert "colours[wrong] - Failed: failed" in printed
     assert "it requires containers" in printed
     unmet = next(part for part in printed.split("\n__") if "def test_unmet" in part)
     assert "data.is" in unmet and "green" in unmet

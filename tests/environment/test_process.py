@@ -1,3 +1,5 @@
+import os
+import signal
 import socket
 
 import psutil
@@ -42,6 +44,22 @@ def test_stopping_ends_the_whole_tree(project):
     project.environment()
     project.up()
     assert not [p for p in tree if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_status_is_not_healthy_until_up_has_done_every_component(project):
+    os.mkfifo(begun := project.folder / "begun")
+    build = ["sh", "-c", "echo > begun; exec sleep 600"]
+    project.environment(shell("exec sleep 600", "slow", build=build), shell("true", "later"))
+
+    def states():
+        return {c["name"]: c["state"] for c in project.json("status", code=1)["components"]}
+
+    up = project.start("up")
+    begun.read_text()
+    assert states() == {"slow": "pending", "later": "pending"}
+    up.send_signal(signal.SIGINT)
+    up.communicate()
+    assert states() == {"slow": "interrupted", "later": "interrupted"}
 
 
 def test_an_early_exit_is_told_with_its_code_and_words_in_status_too(project):

@@ -87,6 +87,20 @@ def test_shards_cover_everything_once(project):
         catalog.shard(loaded, 13, 13)
 
 
+def test_no_shard_gets_only_skipped_scenarios_while_there_are_others(project):
+    for name, requires in zip("abcd", [[], ["containers"]] * 2, strict=True):
+        project.write(f"{name}.yaml", scenario(name, CHECK, requires=requires))
+    loaded = catalog.load([str(project.folder)], Overrides())
+    shares = [[each.header.name for each in catalog.shard(loaded, index, 2)] for index in (1, 2)]
+    assert shares == [["a", "b"], ["c", "d"]]
+
+
+def test_a_refused_run_leaves_no_empty_report(project):
+    project.write("scenarios/a.yaml", scenario("a", CHECK))
+    project.run("run", "--shard", "2/2", "--junit", "junit.xml", code=2)
+    assert not (project.folder / "junit.xml").exists()
+
+
 def test_list_prefers_the_users_scenarios_to_the_bundled_ones(project):
     assert "taint-effect-orphan" in project.run("list").stdout
     project.write(

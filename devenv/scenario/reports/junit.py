@@ -51,7 +51,7 @@ def of_cases(cases: list[Case]) -> str:
 
 
 def _case(result: Result) -> Case:
-    message = f"{result.verdict}{text.conclusion(result)}. {result.reason}".strip()
+    message = text.headline(result)
     name, outcome = result.scenario.header.name, _outcome(result)
     return Case(name, result.label, result.seconds, outcome, message, text.plain(result))
 

@@ -40,6 +40,11 @@ def conclusion(result: Result) -> str:
     return f", but {result.expected} was expected" if result.expected else ""
 
 
+def headline(result: Result) -> str:
+    """For those who show only the start of a message."""
+    return f"{result.verdict}{conclusion(result)}. {result.reason}".strip()
+
+
 def plain(result: Result) -> str:
     lines = [line.text for line in story(result)]
     return "\n".join(
