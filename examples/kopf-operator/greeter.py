@@ -12,6 +12,7 @@ SALUTATION = os.environ["SALUTATION"]  # the Deployment sets it
 @kopf.on.startup()
 def configure(settings, **_):
     config.load_config()
+    settings.execution.default_backoff = 1  # or one failed write costs a minute
     # A pod has the defaults. As a stand-in, it gets a port and a certificate from devenv.
     port = os.environ.get("DEVENV_WEBHOOK_PORT")
     certificates = Path(os.environ.get("DEVENV_WEBHOOK_CERT_DIR", "/etc/webhook"))

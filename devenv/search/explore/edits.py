@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from devenv.kube import values
@@ -12,6 +13,7 @@ from devenv.kube.fields import ABSENT, IDENTITY, schema_of
 from devenv.kube.objects import Obj, Ref, dig, name_of, namespace_of, without
 from devenv.search import patterns
 from devenv.search.explore.facts import HIDDEN, is_custom, shown
+from devenv.search.explore.history import History, owners
 from devenv.search.explore.trials import Checkpoint, Course, Reference, Steps, Trial, slug
 
 DEEPEST_NEW = 4  # levels of fields that the resource lacks
@@ -58,6 +60,7 @@ class Subject(NamedTuple):
     made: int  # indexes of phases
     base: int
     stored: Obj
+    is_used: bool = False  # by an object that came later, and that the operator has acted on
 
     @property
     def body(self) -> Obj:
@@ -74,9 +77,20 @@ def subjects(course: Course) -> Iterator[Subject]:
         bodies = [body_of(h.alive[ref].latest) if ref in h.alive else None for h in histories]
         made = next((n for n, h in enumerate(histories) if ref in h.resources), 0)
         same = [*itertools.takewhile(lambda n: bodies[n] == bodies[made], range(made, len(bodies)))]  # noqa: B023
-        if bodies[made] is not None:
-            base = max(n for n in same if n == made or not course.phases[n].is_idle)
-            yield Subject(ref, made, base, histories[base].alive[ref].latest)
+        if bodies[made] is None:
+            continue
+        active = [n for n in same if n == made or not course.phases[n].is_idle]
+        unused = [made, *itertools.takewhile(lambda n: not _brings_work(histories[n]), active[1:])]
+        for base in dict.fromkeys((unused[-1], active[-1])):
+            yield Subject(ref, made, base, histories[base].alive[ref].latest, base != unused[-1])
+
+
+def _brings_work(history: History) -> bool:
+    """Such as a job for a queue. What was done with it under one spec stays done under the next."""
+    since = len(history.earlier.applied) if history.earlier else 0
+    refs = {Ref.of(each.sent) for each in history.applied[since:]} & history.last.keys()
+    uids = {dig(history.last[ref].latest, "metadata", "uid") for ref in refs}
+    return any(ref in refs or owners(history.last[ref].latest) & uids for ref in history.written)
 
 
 def candidates(course: Course, subject: Subject, schema: Obj) -> list[Edit]:
@@ -125,7 +139,10 @@ def trial(course: Course, subject: Subject, edit: Edit) -> Trial:
         patching("Undo that", edit.value, subject.body),
         Checkpoint("undo", home, f"{cause} {edit.way.undone}"),
     ]
-    return Trial("edit", cause, steps, edit.rank, stem, f"{what} {edit.field}", edit.field, first)
+    there = Trial("edit", cause, steps, edit.rank, stem, f"{what} {edit.field}", edit.field, first)
+    if subject.is_used:  # with no sample of the direct path, only the way back is compared
+        return replace(there, title=f"{cause} (in use)", rank=edit.rank + 1, first=None)
+    return there
 
 
 def deletions(course: Course) -> Iterator[Trial]:
@@ -133,7 +150,8 @@ def deletions(course: Course) -> Iterator[Trial]:
     histories = [phase.history for phase in course.phases]
     ends = {subject.base for subject in subjects(course)}
     for ref in histories[-1].resources if histories else ():
-        ends.add(max((n for n, h in enumerate(histories) if ref in h.alive), default=-1))
+        alive = (n for n, h in enumerate(histories) if ref in h.alive)
+        ends.add(max((n for n in alive if not course.phases[n].is_idle), default=-1))
     for index in sorted(ends - {-1}):
         refs = [ref for ref in histories[index].resources if ref in histories[index].alive]
         cause = f"Deleting {refs[0].kind} {refs[0].name}" + " and the others" * bool(refs[1:])

@@ -123,7 +123,7 @@ def _at_write(course: Course, index: int, point: Point, rank: int) -> Iterator[T
         # Above all, what has been created can be created twice.
         ("lose-reply", {}, "A lost reply in", rank + 2 * (point.when["verb"] != "create")),
     ]
-    if point.when["verb"] in ("update", "patch"):
+    if point.when["verb"] == "update":  # a patch meets no conflict unless it asks to
         ways.append(("refuse", {"code": 409}, "One conflict in", rank + 1))
     for do, keys, mishap, likelihood in ways:
         cause = f"{mishap} {point.doing}"
@@ -133,9 +133,9 @@ def _at_write(course: Course, index: int, point: Point, rank: int) -> Iterator[T
         steps = [*course.until(index), _arming(point, do, keys), course.phases[index].action]
         again = f", number {point.nth}" if point.nth > 1 else ""
         title = f"{cause} ({_during(index)}{again})"
-        stem = f"{do}-{'after' if do == 'crash' else 'to' if do == 'lose-reply' else 'a'}"
+        stem = f"{do}-{'after-' * (do == 'crash')}{point.stem}"
         place = f"{index} {point.when} {point.nth}"
-        yield Trial(do, title, steps + onward, likelihood, f"{stem}-{point.stem}", place)
+        yield Trial(do, title, steps + onward, likelihood, stem, place)
 
 
 def _outage(course: Course, first: int, last: int, point: Point) -> Trial:

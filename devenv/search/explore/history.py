@@ -85,7 +85,7 @@ class History:
         alive = {ref: change for ref, change in self.last.items() if change.after}
         gone = {_uid(change.latest) for change in self.changes}
         gone -= {_uid(change.latest) for change in alive.values()}
-        while doomed := [c for c in alive.values() if (o := _owners(c.latest)) and o <= gone]:
+        while doomed := [c for c in alive.values() if (o := owners(c.latest)) and o <= gone]:
             gone |= {_uid(alive.pop(change.ref).latest) for change in doomed}
         return alive
 
@@ -96,7 +96,7 @@ class History:
         for change in self.changes:
             if not change.after:
                 gone.add(_uid(change.latest))
-            elif not change.before and not ((owners := _owners(change.after)) and owners <= gone):
+            elif not change.before and not ((uids := owners(change.after)) and uids <= gone):
                 born.append(change)
         return born
 
@@ -187,10 +187,10 @@ def _uid(obj: Obj) -> str:
     return str(dig(obj, "metadata", "uid"))
 
 
-def _owners(obj: Obj) -> set[str]:
+def owners(obj: Obj) -> set[str]:
     return {each["uid"] for each in dig(obj, "metadata", "ownerReferences", default=[])}
 
 
 def _is_derived(obj: Obj) -> bool:
-    owners = dig(obj, "metadata", "ownerReferences", default=[])
-    return obj["kind"] == "PersistentVolume" or any(each["kind"] in WORKLOADS for each in owners)
+    kinds = {each["kind"] for each in dig(obj, "metadata", "ownerReferences", default=[])}
+    return obj["kind"] == "PersistentVolume" or not kinds.isdisjoint(WORKLOADS)

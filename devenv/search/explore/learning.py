@@ -86,8 +86,9 @@ async def _allowed(
     resource = await client.resource_of(live)
     schema = (await Schemas(client).of(resource)).root
     candidates = edits.candidates(bench.course, subject, schema)
-    fresh = [edit for edit in candidates if edit.told(edit.way.done, subject.ref.kind) not in known]
-    known |= {edit.told(edit.way.done, subject.ref.kind) for edit in fresh}
+    sort = f"{subject.ref.kind} {subject.is_used}"
+    fresh = [edit for edit in candidates if edit.told(edit.way.done, sort) not in known]
+    known |= {edit.told(edit.way.done, sort) for edit in fresh}
     skipped["edits that are tried on another resource of the kind"] += len(candidates) - len(fresh)
     skipped[f"edits past the {MOST_EDITS} likeliest of a resource"] += len(fresh[MOST_EDITS:])
 

@@ -168,6 +168,8 @@ class _Search:
         report, accepted = self._report, self._bench.scenario.header.accept
         for title in sorted(self._bench.unsteady):
             report.notes.append(f"“{title}” has also failed with no fault, so it was not judged.")
+        if report.entries and not report.tried:
+            report.notes.append("The clean runs took all of the budget, so nothing was tried.")
         is_whole = self._settings.kinds == KINDS and self._settings.shard == (1, 1)
         if is_whole and not report.having("untried"):
             for reason in sorted({entry.reason for entry in accepted} - {*report.accepted}):

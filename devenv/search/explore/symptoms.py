@@ -269,7 +269,7 @@ def _leftovers(seen: History, noise: Noise, *, must_be_gone: bool) -> Iterator[S
             yield _of_fact("stuck", _stuck(str(subject)), Difference(subject, EXISTS, 1, 0))
         return
     words = {word for ref in seen.resources for word in _words(seen.last[ref].latest)}
-    groups = {ref.group for ref in seen.resources}
+    groups, names = ({getattr(ref, key) for ref in seen.resources} for key in ("group", "name"))
     revisions = {write.get("resourceVersion") for write in seen.writes}
     own = [c for c in seen.changes if str(c.revision) in revisions or not seen.is_observed]
     applied = {Ref.of(each.sent) for each in seen.applied}
@@ -278,8 +278,11 @@ def _leftovers(seen: History, noise: Noise, *, must_be_gone: bool) -> Iterator[S
         change, first = seen.alive[ref], seen.first[ref]
         subject = noise.subject_of(change)
         if not first.before and first in own and ref not in applied:
-            left[subject] += _mentions(json.dumps(change.after), words)
+            has_owner = dig(change.after, "metadata", "ownerReferences")  # which is alive
+            left[subject] += not has_owner and _mentions(json.dumps(change.after), words)
             continue
+        if _mentions(json.dumps(first.after), names) and ref in applied:
+            continue  # it asked for the resource, and what came of that is its own
         added = {
             f for c in own if c.ref == ref and c.before for f in c.facts_after - c.facts_before
         }

@@ -118,6 +118,19 @@ def test_only_what_speaks_of_a_deleted_resource_is_left_of_it():
     assert not found(run(MADE), role="gone")
 
 
+def test_what_belongs_to_an_object_that_used_the_resource_is_not_left_of_it():
+    job = thing("work", "Job", spec={"queue": "db"})
+    owned = {"ownerReferences": [{"uid": job["metadata"]["uid"]}]}
+    ended = run(
+        MADE,
+        ("user", job),
+        ("create", thing("ticket", metadata=owned, data={"queue": "db"})),
+        ("update", job | {"spec": {"queue": "db", "admittedBy": "db"}}),
+        ("user deletes", MADE[1]),
+    )
+    assert not found(ended, role="gone")
+
+
 def test_a_lagging_view_may_make_things_for_a_while_but_destroy_nothing():
     def clean():
         return run(MADE, ("create", thing("a")), ("create", thing("b")), ("delete", thing("b")))

@@ -154,6 +154,15 @@ def test_a_file_s_secrets_are_not_written_out_for_a_finding(source, is_secret):
     assert edits.trial(made, subject, edit).first.is_secret == is_secret
 
 
+@pytest.mark.parametrize(
+    ("verb", "bases"), [("user", [(1, False)]), ("update", [(0, False), (1, True)])]
+)
+def test_two_paths_are_compared_before_the_operator_has_done_work_for_others(verb, bases):
+    job = thing("work", "Job")
+    made = course(making(), ({"apply": job}, ("user", job), (verb, job)))
+    assert [(each.base, each.is_used) for each in edits.subjects(made)] == bases
+
+
 @given(ALARMS, ALARMS)
 def test_sharing_a_cause_is_mutual(one, other):
     assert one.has_cause_of(one)
