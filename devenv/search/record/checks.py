@@ -63,7 +63,11 @@ def chosen(
 ) -> list[Obj]:
     """The most telling, and the last: the person may have waited for that one."""
     candidates: dict[str, tuple[int, float, Obj]] = {}
+    pods = [each for ref, each in found.items() if ref.kind == "Pod"]
+    has_only_grown = bool(pods) and all(pod.after and not pod.before for pod in pods)
     for ref, reaction in found.items():
+        if has_only_grown and ref.kind in READY_COUNTS and reaction.before:
+            continue  # its new pods tell the same
         if step := _check(reaction, identity, is_written=ref in written):
             candidates[str(step)] = (_rank(ref, written), reaction.seconds, step)
     counted = ((rank, when, _counted(step, world)) for rank, when, step in candidates.values())
@@ -83,7 +87,7 @@ def effect(action: Obj) -> Obj | None:
     body = patterns.stable(patches.without_removals(patches.content(written))) or {}
     told = {} if "apply" in action or written["kind"] == "Secret" else body
     pattern = patterns.joined(patterns.reference(written), patterns.shortened(told, MOST_VALUES))
-    return wording.check({"expect": pattern})
+    return wording.check({"expect": written if pattern == written else pattern})  # as an alias
 
 
 def _order(candidate: tuple[int, float, Obj]) -> tuple[int, str]:

@@ -7,7 +7,6 @@ after every step. What holds under both stays among the steps. What differs give
 import difflib
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -244,7 +243,7 @@ def judged(stages: list[Stage], broken: Seen, sound: Seen) -> Obj | None:
         waits = [check for check in stage.checks if not check.is_for_verdict]
         shared = [check.step for check in waits if all(check in held for held in both[at])]
         is_hasty = len(shared) < len(waits) and not any(s.get("observed") for s in shared)
-        steps += [*stage.actions, *shared, *[PAUSE] * (is_hasty and at < end)]
+        steps += [*stage.actions, *map(dict, shared), *[PAUSE] * (is_hasty and at < end)]
     every = [check for stage in stages[: end + 1] for check in stage.checks if check in every]
     only = [_telling([c for c in every if c in both[end][s] - both[end][1 - s]]) for s in SIDES]
     only[SOUND] = only[SOUND][: MOST_CHECKS - bool(only[BROKEN])]
@@ -266,8 +265,11 @@ def judged(stages: list[Stage], broken: Seen, sound: Seen) -> Obj | None:
 def _telling(found: list[Check]) -> list[Obj]:
     """Each once, and first those of objects: an event may have been for a passing state."""
     steps = {str(_meaning(check.step)): check.step for check in found}.values()
-    is_aside: Callable[[Obj], bool] = lambda s: s["expect"]["kind"] == "Event" or "observed" in s  # noqa: E731
-    return sorted(steps, key=is_aside)[:MOST_CHECKS]
+    return sorted(steps, key=_is_aside)[:MOST_CHECKS]
+
+
+def _is_aside(step: Obj) -> bool:
+    return step["expect"]["kind"] == "Event" or "observed" in step
 
 
 def _denied(others: list[Obj], own: list[Obj], side: int) -> list[Obj]:
