@@ -39,7 +39,8 @@ def has_generated_name(obj: Obj) -> bool:
     name, prefix = name_of(obj), dig(obj, "metadata", "generateName")
     # A StatefulSet's pods have a generateName too, but end in their ordinal.
     is_drawn = prefix and re.fullmatch(rf"{re.escape(prefix[:58])}.*{RANDOM}{{5}}", name)
-    return bool(is_drawn or (GENERATED_NAME.search(name) and not prefix))
+    has_hash = dig(obj, "metadata", "ownerReferences") and re.search(r"-[0-9a-f]{5,}$", name)
+    return bool(is_drawn if prefix else has_hash or GENERATED_NAME.search(name))
 
 
 def reference(obj: Obj) -> Obj:
@@ -49,9 +50,11 @@ def reference(obj: Obj) -> Obj:
 
 
 def identity(obj: Obj) -> Obj:
-    """As `reference`. If its name was generated, it and its like: by labels, or else by owner."""
-    if not has_generated_name(obj):
-        return reference(obj)
+    return likeness(obj) if has_generated_name(obj) else reference(obj)
+
+
+def likeness(obj: Obj) -> Obj:
+    """It and its like, without its name: by labels, or else by owner."""
     labels = {k: v for k, v in (stable(labels_of(obj)) or {}).items() if not _is_drawn(v, obj)}
     labels = without(labels, *IDLE_LABELS) or labels
     owners = dig(obj, "metadata", "ownerReferences", default=[])[:1]

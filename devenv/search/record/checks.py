@@ -134,7 +134,8 @@ def _check(reaction: Reaction, identity: Callable[[Obj], Obj], *, is_written: bo
         body["status"] |= {count: after["status"].get(count, 0) for count in ROLLING[after["kind"]]}
     if before and (is_custom or has_rolled) and _is_observed(after) and not _is_observed(before):
         return {"expect": _pattern(which, body), "observed": True}
-    return {"expect": _pattern(which, body)} if body or not before else None
+    pattern = _pattern(which, body)
+    return {"expect": pattern} if pattern != which or not before else None
 
 
 def _of_many(which: Obj, before: Obj | None, after: Obj | None) -> Obj | None:
@@ -170,7 +171,11 @@ def _counted(step: Obj, world: Mapping[Ref, Obj]) -> Obj | None:
 
 def _pattern(which: Obj, body: Obj) -> Obj:
     first = {key: body[key] for key in ("status", "spec", "data") if key in body}
-    return patterns.joined(which, patterns.shortened(first | body, MOST_VALUES))
+    if conditions := dig(body, "status", "conditions"):  # the latest is mostly the last
+        latest = conditions[::-1] if isinstance(conditions, list) else conditions
+        first["status"] = {"conditions": latest} | without(body["status"], "conditions")
+    kept = patterns.shortened(first | without(body, *first), MOST_VALUES)
+    return patterns.joined(which, {key: kept[key] for key in sorted(kept)})
 
 
 def _is_observed(obj: Obj) -> bool:

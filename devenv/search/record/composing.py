@@ -32,11 +32,27 @@ class Take:
     redactor: Redactor
     variables: Collection[str]  # the environment's
     span: tuple[float, float]  # by the wall clock
+    drawn: frozenset[Ref] = frozenset()  # whose names a replay has shown to be generated
 
 
 def steps(take: Take) -> list[Obj]:
     """Each write, and then a few checks of what followed it before the next."""
     return [*_Composer(_with_plain_names(take)).steps()]
+
+
+def drawn(take: Take, written: list[Obj], replayed: Collection[Ref]) -> set[Ref]:
+    """The objects that steps name, and in whose place a replay had others of their kind."""
+    take = _with_plain_names(take)
+    recorded = {
+        moment.ref._replace(name=moment.ref.name.replace(take.cluster, "${cluster}")): moment.ref
+        for moment in take.moments
+        if moment.before is None and moment.ref.kind != "Event"
+    }
+    kinds = {ref[:2] for ref in replayed if ref not in recorded}
+    made = {write.ref for write in take.writes if actions.is_creation(write)}
+    names = {*re.findall(r"[\w${}.-]+", str(written))}
+    lacking = (ref for ref in recorded if ref not in replayed and ref.name in names)
+    return {recorded[ref] for ref in lacking if ref[:2] in kinds} - made - take.drawn
 
 
 def is_check(step: Obj) -> bool:
@@ -147,7 +163,9 @@ class _Composer:
 
     def _identity(self, obj: Obj) -> Obj:
         """A name that a person chose may well look like one that was generated."""
-        return patterns.reference(obj) if Ref.of(obj) in self._named else patterns.identity(obj)
+        if Ref.of(obj) in self._named:
+            return patterns.reference(obj)
+        return patterns.likeness(obj) if Ref.of(obj) in self._take.drawn else patterns.identity(obj)
 
     def _preludes(self, step: Obj, batch: list[Write]) -> Iterator[Obj]:
         """What a replay has to wait for, and to look up, before it can take this step."""
@@ -202,7 +220,8 @@ class _Composer:
         if obj is None or obj["kind"] == "Event":
             return obj
         body: Obj = writing.with_texts(without(obj, "apiVersion", "kind", "metadata"), marked)
-        return obj | body
+        tags = {part: dig(obj, "metadata", part, default={}) for part in ("annotations", "labels")}
+        return obj | body | {"metadata": obj["metadata"] | writing.with_texts(tags, marked)}
 
 
 def _revision(write: Write) -> int:

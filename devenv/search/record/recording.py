@@ -17,16 +17,18 @@ from devenv.concurrency import background
 from devenv.errors import BadInput, DevenvError, Failure
 from devenv.events import Emit, Event, Finished, Notice, Working
 from devenv.host import folders
-from devenv.kube.objects import Obj
+from devenv.kube.objects import Obj, Ref
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import runner
 from devenv.scenario.session import Session
 from devenv.search import writing
 from devenv.search.record import composing, rehearsal, tap
+from devenv.search.record.actions import Hide
 from devenv.search.record.composing import Take
 from devenv.search.record.placeholders import Secrets
 from devenv.spec import scenario
 from devenv.spec.blueprint import Blueprint, Overrides, check_overrides_apply
+from devenv.spec.scenario import Scenario
 
 SUBJECT = "record"
 LAST_LULL_SECONDS, LONGEST_LAST_WAIT = 1, 10
@@ -45,7 +47,6 @@ class Recording:
     output: writing.Output
     document: Obj = field(default_factory=dict)
     is_saved: bool = True  # as it is now
-    is_played: bool = False
     exit_code: int | None = None  # the command's
     dropped: list[str] = field(default_factory=list)
     loosened: list[str] = field(default_factory=list)
@@ -86,12 +87,11 @@ async def record(
         async with player.session(blueprint) as session:
             hide = Secrets(session.recorder.redactor, ()).hidden
             recording.document = _header(recording.output.file, blueprint, hide)
-            await _Taker(recording, session, emit).take(command, stdout, began)
+            take = await _Taker(recording, session, emit).take(command, stdout, began)
         if not recording.steps:
             raise Failure("nothing was written to the cluster, so there is no scenario.")
-        await _prove(
-            recording, player, replace(blueprint.overrides, variables={}, profiles=()), emit
-        )
+        unwritten = replace(blueprint.overrides, variables={}, profiles=())
+        await _Prover(recording, take, player, unwritten, emit).prove()
 
 
 def quietly(emit: Emit, subject: str) -> Emit:
@@ -113,7 +113,7 @@ def name_for(file: Path) -> str:
     return re.sub(r"[^\w.-]+", "-", stem, flags=re.ASCII).strip("-_.")[:63] or "recording"
 
 
-def _header(file: Path, blueprint: Blueprint, hide: Any) -> Obj:
+def _header(file: Path, blueprint: Blueprint, hide: Hide) -> Obj:
     header: Obj = {"apiVersion": "devenv/v1", "kind": "Scenario", "name": name_for(file)}
     is_bundled = blueprint.file.parent == folders.bundled()
     if not (is_bundled and blueprint.file == folders.nearest_environment(file.parent)):
@@ -133,7 +133,7 @@ class _Taker:
         self._calls: set[str] = set()
         self._began, self._next_save, self._saved = time.time(), 0.0, (0, 0, 0)
 
-    async def take(self, command: Sequence[str], stdout: IO[Any] | None, began: float) -> None:
+    async def take(self, command: Sequence[str], stdout: IO[Any] | None, began: float) -> Take:
         recording, environment = self._recording, self._environment
         tapping = tap.opened(
             environment, lambda: self._recorder.seconds, self._note, self._calls.add
@@ -149,12 +149,13 @@ class _Taker:
                     lambda lull: lull >= LAST_LULL_SECONDS, LONGEST_LAST_WAIT
                 )
         finally:
-            self._save()
+            take = self._save()
         if recording.exit_code and command:
             self._emit(Notice(SUBJECT, f"the command exited with code {recording.exit_code}"))
         if self._calls:
             calls = " and ".join(sorted(self._calls))
             self._emit(Notice(SUBJECT, f"{calls} is left out, since it writes no object"))
+        return take
 
     def _note(self, write: tap.Write) -> None:
         kind = {"apiVersion": write.resource.api_version, "kind": write.resource.kind}
@@ -184,7 +185,7 @@ class _Taker:
                 began + seconds / SHARE_OF_SAVING * (seconds > 0.1),
             )
 
-    def _save(self) -> None:
+    def _save(self) -> Take:
         recorder, environment = self._recorder, self._environment
         self._session.symptoms.poll()
         take = Take(
@@ -198,6 +199,7 @@ class _Taker:
             (self._began, time.time()),
         )
         self._recording.save(composing.steps(take))
+        return take
 
 
 async def _run(command: Sequence[str], environ: dict[str, str], stdout: IO[Any] | None) -> int:
@@ -221,30 +223,65 @@ async def _run(command: Sequence[str], environ: dict[str, str], stdout: IO[Any] 
                 await process.wait()
 
 
-async def _prove(
-    recording: Recording, player: runner.Player, overrides: Overrides, emit: Emit
-) -> None:
-    """Until a rehearsal finds nothing to change, and then a run passes."""
-    began = time.monotonic()
-    for play in range(1, MOST_PLAYS + 1):
-        emit(Working(SUBJECT, "playing it" + f" again ({play})" * (play > 1)))
-        [played] = scenario.parse(recording.document, recording.output.file, overrides)
-        if not (revised := await rehearsal.revisions(player, played)):
-            result = await player.play(played)
-            if result.verdict == "passed":
-                recording.is_played = True
-                emit(Finished(SUBJECT, "passed", time.monotonic() - began))
+@dataclass
+class _Prover:
+    recording: Recording
+    take: Take
+    player: runner.Player
+    overrides: Overrides
+    emit: Emit
+
+    async def prove(self) -> None:
+        """Until a rehearsal finds nothing to change, and then a run passes."""
+        began, recording = time.monotonic(), self.recording
+        for play in range(1, MOST_PLAYS + 1):
+            self.emit(Working(SUBJECT, "playing it" + f" again ({play})" * (play > 1)))
+            [played] = scenario.parse(recording.document, recording.output.file, self.overrides)
+            if await self._rehearses(played) and await self._passes(played):
+                self.emit(Finished(SUBJECT, "passed", time.monotonic() - began))
                 return
-            place = len(result.steps) - 1
-            if result.verdict != "failed" or not composing.is_check(recording.steps[place]):
-                detail = result.steps[place].detail if result.verdict == "failed" else ""
-                raise Failure(f"it does not replay: {result.reason}\n{detail}".strip())
-            revised = {place: None}
+        raise Failure(f"after {MOST_PLAYS} plays, some of its checks still hold only at times.")
+
+    async def _rehearses(self, played: Scenario) -> bool:
+        async with rehearsal.opened(self.player, played) as rehearsing:
+            try:
+                revised = await rehearsing.revisions()
+            except Failure:
+                if self._learns_names(rehearsing.newcomers()):
+                    return False
+                raise
+            if revised and not self._learns_names(rehearsing.newcomers()):
+                self._revise(revised)
+        return not revised
+
+    async def _passes(self, played: Scenario) -> bool:
+        result = await self.player.play(played)
+        if result.verdict == "passed":
+            return True
+        last = len(result.steps) - 1
+        if result.verdict != "failed" or not composing.is_check(self.recording.steps[last]):
+            detail = result.steps[last].detail if result.verdict == "failed" else ""
+            raise Failure(f"it does not replay: {result.reason}\n{detail}".strip())
+        self._revise({last: None})
+        return False
+
+    def _learns_names(self, newcomers: set[Ref]) -> bool:
+        """Whether an operator has turned out to generate names, in a way of its own."""
+        if drawn := composing.drawn(self.take, self.recording.steps, newcomers):
+            self.take = replace(self.take, drawn=self.take.drawn | drawn)
+            steps = composing.steps(self.take)
+            for step in self.recording.steps:
+                if composing.is_check(step) and step not in steps:
+                    self._tell("dropped", step)
+            self.recording.save(steps)
+        return bool(drawn)
+
+    def _revise(self, revised: dict[int, Obj | None]) -> None:
+        steps = self.recording.steps
         for place, looser in revised.items():
-            name = recording.steps[place]["name"]
-            (recording.loosened if looser else recording.dropped).append(name)
-            done = "loosened" if looser else "dropped"
-            emit(Notice(SUBJECT, f"{done} a check that does not hold each time: {name}"))
-        steps = (revised.get(place, step) for place, step in enumerate(recording.steps))
-        recording.save([*filter(None, steps)])
-    raise Failure(f"after {MOST_PLAYS} plays, some of its checks still hold only at times.")
+            self._tell("loosened" if looser else "dropped", steps[place])
+        self.recording.save([*filter(None, (revised.get(*each) for each in enumerate(steps)))])
+
+    def _tell(self, how: str, check: Obj) -> None:
+        getattr(self.recording, how).append(check["name"])
+        self.emit(Notice(SUBJECT, f"{how} a check that does not hold each time: {check['name']}"))

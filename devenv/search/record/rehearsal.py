@@ -80,7 +80,7 @@ class Rehearsal:
         self._held = known | dict(zip(due, await each(self._holds, due), strict=True))
         return [self._held[place] for place in asked]
 
-    async def loosened(self, place: int) -> Obj | None:
+    async def _loosened(self, place: int) -> Obj | None:
         """As much of a check as holds now, unless that would say nothing."""
         written, step = self._scenario.header.steps[place], self._step(place)
         if not isinstance(step, Expect) or step.is_symptom or step.count is not None:
@@ -98,13 +98,29 @@ class Rehearsal:
             )
             if patterns.borne_out(which, seen) == which and pattern["kind"] != "Event":
                 rest = patterns.borne_out(pattern, seen)
-                has_appeared = any(
-                    moment.ref == Ref.of(obj) and moment.before is None
-                    for moment in self._session.recorder.moments
-                )
-                if rest != which or has_appeared or step.observed:
+                if rest != which or Ref.of(seen) in self.newcomers() or step.observed:
                     return wording.check(written | {"expect": rest})
         return None
+
+    async def revisions(self) -> dict[int, Obj | None]:
+        """By its place, what is left of each check that does not hold, or only in passing."""
+        revised: dict[int, Obj | None] = {}
+        steps = self._scenario.header.steps
+        for part in parts(steps):
+            await self.act(part.actions)
+            if part.checks:
+                await self.wait_for(part.checks)
+            for place, holds in zip(part.checks, await self.glance(part.checks), strict=True):
+                if not holds:
+                    looser = await self._loosened(place)
+                    revised[place] = looser if looser != steps[place] else None
+        return revised
+
+    def newcomers(self) -> set[Ref]:
+        """The objects that have appeared, named as a scenario would name them."""
+        cluster = self._session.environment.workspace.name
+        refs = (moment.ref for moment in self._session.recorder.moments if moment.before is None)
+        return {ref._replace(name=ref.name.replace(cluster, "${cluster}")) for ref in refs}
 
     def _step(self, place: int) -> Step:
         return self._scenario.step("steps", place, self._session.environment.plan.variables)
@@ -124,18 +140,3 @@ class Rehearsal:
 async def opened(player: Player, scenario: Scenario) -> AsyncIterator[Rehearsal]:
     async with player.session(scenario) as session:
         yield Rehearsal(session, scenario)
-
-
-async def revisions(player: Player, scenario: Scenario) -> dict[int, Obj | None]:
-    """By its place, what is left of each check that does not hold, or holds only in passing."""
-    revised: dict[int, Obj | None] = {}
-    async with opened(player, scenario) as rehearsal:
-        for part in parts(scenario.header.steps):
-            await rehearsal.act(part.actions)
-            if part.checks:
-                await rehearsal.wait_for(part.checks)
-            for place, holds in zip(part.checks, await rehearsal.glance(part.checks), strict=True):
-                if not holds:
-                    looser = await rehearsal.loosened(place)
-                    revised[place] = looser if looser != scenario.header.steps[place] else None
-    return revised

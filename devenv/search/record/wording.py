@@ -127,7 +127,7 @@ def check(step: Obj) -> Obj:
 def _statement(body: Obj, be: str, have: str) -> str:
     if phase := dig(body, "status", "phase"):
         return f"{be} {phase}"
-    leaves = sorted(_leaves(body), key=lambda leaf: leaf[0][0] == "metadata")
+    leaves = sorted(_leaves(body), key=lambda leaf: {"status": 0, "metadata": 2}.get(leaf[0][0], 1))
     for path, value in leaves[:1]:
         item: Any = value[0] if isinstance(value, list) and value else None
         if dig(item, "type") and dig(item, "status"):

@@ -78,7 +78,7 @@ for name in subprocess.Popen(watch, stdout=subprocess.PIPE, text=True).stdout:
     if name.strip() == "namespace/asked":
         literals = ["--from-literal=same=always", f"--from-literal=other=x{os.getpid()}"]
         subprocess.run(["kubectl", "create", "configmap", "answer", *literals])
-        subprocess.run(["kubectl", "create", "configmap", f"once{os.getpid()}"])
+        subprocess.run(["kubectl", "create", "serviceaccount", f"once{os.getpid()}"])
 """
 
 
@@ -87,9 +87,12 @@ def test_what_does_not_hold_each_time_is_dropped_and_a_changed_outcome_is_notice
     project.write("operator.txt", OPERATOR)
     process = {"command": [sys.executable, "-P", "operator.txt"], "ready": {"log": "ready"}}
     project.environment({"name": "operator", "process": process})
-    command = "kubectl create namespace asked; kubectl wait --for=create configmap/answer"
+    command = """
+        kubectl create namespace asked
+        until made=$(kubectl get serviceaccounts -o name | grep once); do :; done
+    """
     done = project.run("record", "made.yaml", "--", "sh", "-c", command)
-    assert re.search("dropped a check .*: ConfigMap once", done.stderr)
+    assert re.search("dropped a check .*: ServiceAccount once", done.stderr)
     assert re.search("loosened a check .*: ConfigMap answer", done.stderr)
     assert [step["expect"]["data"] for step in steps_of(project).values() if "expect" in step] == [
         {"same": "always"}
