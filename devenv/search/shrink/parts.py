@@ -40,9 +40,11 @@ def parts_of(
     for place, earlier in relevance.rests_on.items():
         followers[place] |= earlier
     serves: dict[Location, frozenset[Location]] = defaultdict(frozenset)
-    for check, cause, before in relevance.waits(simulates):
+    # A check waits for one step: the latest that is about its kind, or else the latest.
+    waits = sorted(relevance.waits(simulates), key=lambda wait: wait.check.kind == wait.cause.kind)
+    for check, cause, before in {wait.check: wait for wait in waits}.values():
         followers[cause.at[:2]].add(check.at[:2])
-        serves[check.at[:2]] |= {touch.at[:2] for touch in before}
+        serves[check.at[:2]] = frozenset(touch.at[:2] for touch in before)
     around_kept = {place[:n] for place in relevance.kept for n in range(1, len(place) + 1)}
     around_kept |= {("reproduced",), ("fixed",)}
     whole = [

@@ -175,6 +175,20 @@ def test_a_wait_stays_for_as_long_as_it_keeps_two_steps_from_racing(needed, simu
     assert set(draft.kept_steps(removed)) == left
 
 
+def test_a_detour_does_not_take_another_step_s_wait_with_it(tmp_path):
+    service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "db"}}
+    steps = [
+        {"apply": service},
+        {"patch": config_map("db", w="new")},
+        {"expect": config_map("db"), "observed": True},
+        {"patch": config_map("db", w="old")},
+        {"delete": service},
+    ]
+    draft = drafted(tmp_path, scenario("a", *steps, **LISTS))
+    removed, _ = searched(parts(draft), {("steps", 1), ("steps", 3)}.isdisjoint)
+    assert draft.kept_steps(removed) == [1, 2, 3]
+
+
 def test_a_file_is_written_out_only_once_it_loses_something_and_a_secret_never(project):
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}}
     project.write("all/a.yaml", config_map("a", v="${HOME}"), config_map("b"))
