@@ -192,8 +192,8 @@ async def _converge(
 ) -> list[ComponentResult]:
     await environment.provider.wait_launched()
     # Imported while the servers boot, and not before.
-    from devenv.environment.components.process import PortTaken
     from devenv.environment.install import install_all
+    from devenv.environment.processes.launcher import PortTaken
 
     for _ in range(PORT_ATTEMPTS):
         results = await install_all(environment, skipping)

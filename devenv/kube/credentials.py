@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
-import yaml
-
 from devenv.errors import Breakage
 from devenv.kube import egress, plugins
+from devenv.kube.kubeconfig import current
 from devenv.kube.objects import Obj
 
 if TYPE_CHECKING:
@@ -48,33 +47,18 @@ async def load(kubeconfig: Path | None) -> Credentials:
     try:
         if kubeconfig is None:
             return _credentials(*_of_pod(), POD_SECRETS)
-        config = _parse(kubeconfig.read_text(encoding="utf-8"))
-        context = _named(config, "context", config["current-context"])
-        user = _named(config, "user", context.get("user")) if context.get("user") else {}
-        cluster, folder = _named(config, "cluster", context["cluster"]), kubeconfig.parent
+        context, folder = current(kubeconfig), kubeconfig.parent
+        cluster, user = context.cluster, context.user
         if user.get("exec") and not any(map(user.get, STATIC_LOGINS)):
             authority = _content(cluster, "certificate-authority", folder)
             user = user | await plugins.run(user["exec"], cluster, authority, folder)
         elif user.get("auth-provider"):
-            user = user | await plugins.ask_provider(config, folder)
+            user = user | await plugins.ask_provider(context.as_config(), folder)
         return _credentials(cluster, user, folder)
     except (OSError, ValueError, KeyError, TypeError) as error:
         source = kubeconfig or "the pod's credentials"
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise Breakage(f"cannot use {source}: {cause}") from error
-
-
-def _parse(text: str) -> Obj:
-    try:
-        config: Obj = yaml.load(text, yaml.CSafeLoader)
-    except yaml.YAMLError:  # whose message would quote a key
-        raise ValueError("it is not YAML") from None
-    return config
-
-
-def _named(config: Obj, section: str, name: object) -> Obj:
-    entries: dict[object, Obj] = {each["name"]: each[section] for each in config[f"{section}s"]}
-    return entries[name] or {}
 
 
 def _of_pod() -> tuple[Obj, Obj]:

@@ -13,7 +13,16 @@ from devenv.kube.client import Client
 from devenv.kube.crds import custom_resources
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, dig, is_terminating, name_of, namespace_of
+from devenv.kube.objects import (
+    NAMESPACE_DEFAULTS,
+    Obj,
+    dig,
+    is_terminating,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+)
 from devenv.kube.resources import CLAIMS, CRDS, NAMESPACES, VOLUMES, Resource
 
 # What controllers leave in a namespace.
@@ -36,22 +45,22 @@ class Dependents:
                 if self._owned is None:
                     self._owned = await self._by_owner()
             found = await self._inside(obj)
-            for owned in self._owned.get(_uid(obj), []):
+            for owned in self._owned.get(uid_of(obj), []):
                 found += (
                     [owned]
-                    if _uid(owned) in self._volumes or self.is_precious(owned)
+                    if uid_of(owned) in self._volumes or self.is_precious(owned)
                     else await self._inside(owned)
                 )
         except ApiError as error:
             return [], f"objects that cannot be listed ({error})"
-        data = "a volume" if _uid(obj) in self._volumes else ""
+        data = "a volume" if uid_of(obj) in self._volumes else ""
         return [each for each in found if not is_terminating(each)], data
 
     async def _inside(self, obj: Obj) -> list[Obj]:
         if obj["kind"] == CRDS.kind and (crd := await self.client.get(CRDS, name_of(obj))):
             objects = await custom_resources(self.client, crd)
             return objects + [
-                o for each in objects for o in (self._owned or {}).get(_uid(each), [])
+                o for each in objects for o in (self._owned or {}).get(uid_of(each), [])
             ]
         return await self._contents(name_of(obj)) if obj["kind"] == NAMESPACES.kind else []
 
@@ -67,7 +76,7 @@ class Dependents:
             claims = list(itertools.chain(*lists))
         holders = [*claims, *await self.client.items(VOLUMES, none_if=403)]
         holders = [obj for obj in holders if dig(obj, "status", "phase") != "Pending"]
-        self._volumes = set(map(_uid, holders))
+        self._volumes = set(map(uid_of, holders))
         places = [
             (resource, namespace)
             for resource in await watchable_resources(self.client)
@@ -77,14 +86,14 @@ class Dependents:
         for obj in itertools.chain(*await each(lambda place: self._listed(*place), places)):
             is_holder = obj["kind"] in (CRDS.kind, NAMESPACES.kind) or self.is_precious(obj)
             holders += (
-                [obj] if is_holder and _owners(obj) and _uid(obj) not in self._volumes else []
+                [obj] if is_holder and owners_of(obj) and uid_of(obj) not in self._volumes else []
             )
         owned: dict[str, list[Obj]] = defaultdict(list)
         owners: dict[str, Obj | None] = {}
         for holder in holders:
             line, seen = [holder], set()
             for obj in line:
-                for reference in (r for r in _owners(obj) if r["uid"] not in seen):
+                for reference in (r for r in owners_of(obj) if r["uid"] not in seen):
                     seen.add(uid := reference["uid"])
                     owned[uid].append(holder)
                     if uid not in owners:
@@ -114,17 +123,8 @@ class Dependents:
 
         def counts(obj: Obj) -> bool:
             """An owner in the same namespace speaks for what it owns, but never for a claim."""
-            owners = {owner["kind"] for owner in _owners(obj)}
+            owners = {owner["kind"] for owner in owners_of(obj)}
             is_spoken_for = owners and owners <= local_kinds and obj["kind"] != CLAIMS.kind
             return not is_spoken_for and (obj["kind"], name_of(obj)) not in NAMESPACE_DEFAULTS
 
         return list(filter(counts, itertools.chain(*lists)))
-
-
-def _owners(obj: Obj) -> list[Obj]:
-    references: list[Obj] = dig(obj, "metadata", "ownerReferences", default=[])
-    return references
-
-
-def _uid(obj: Obj) -> str:
-    return str(obj["metadata"]["uid"])

@@ -3,11 +3,13 @@
 import json
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 Obj = dict[str, Any]
 # What Kubernetes puts in every namespace unasked, by kind and name.
 NAMESPACE_DEFAULTS = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
+QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
 NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
@@ -45,6 +47,15 @@ def name_of(obj: Obj) -> str:
 
 def namespace_of(obj: Obj) -> str:
     return str(dig(obj, "metadata", "namespace", default=""))
+
+
+def uid_of(obj: Obj | None) -> str:
+    return str(dig(obj, "metadata", "uid", default=""))
+
+
+def owners_of(obj: Obj) -> list[Obj]:
+    references: list[Obj] = dig(obj, "metadata", "ownerReferences", default=[])
+    return references
 
 
 def labels_of(obj: Obj) -> dict[str, str]:
@@ -86,6 +97,15 @@ def image_name(reference: str) -> str:
     """Without its tag and digest. A registry's port stays."""
     folder, slash, last = reference.partition("@")[0].rpartition("/")
     return folder + slash + last.partition(":")[0]
+
+
+def quantity(value: Any) -> Decimal | None:
+    if not (match := QUANTITY.fullmatch(str(value))):
+        return None
+    unit = match[2] or " "
+    if unit.endswith("i"):
+        return Decimal(match[1]) * Decimal(1024) ** (1 + "KMGTPE".index(unit[0]))
+    return Decimal(match[1]) * Decimal(1000) ** ("num kMGTPE".index(unit) - 3)
 
 
 def to_json(value: Any) -> bytes:

@@ -31,7 +31,9 @@ def api_path(api_version: str) -> str:
     return f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
 
 
+API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
 CLAIMS = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)
+CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 CRDS = Resource(
     "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
 )

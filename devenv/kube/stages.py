@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from devenv.kube.objects import Obj, dig, name_of
+from devenv.kube.built_in import defined_by
+from devenv.kube.objects import Obj, name_of
 from devenv.kube.resources import CRDS
 
 INTERCEPTORS = {"APIService", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
@@ -28,8 +29,4 @@ def stage(kind: str) -> int:
 
 def defined_kinds(objects: Iterable[Obj]) -> dict[tuple[str, str], str]:
     """The name of each CRD among the objects, by the group and kind that it defines."""
-    return {
-        (str(dig(obj, "spec", "group")), str(dig(obj, "spec", "names", "kind"))): name_of(obj)
-        for obj in objects
-        if obj["kind"] == CRDS.kind
-    }
+    return {defined_by(obj): name_of(obj) for obj in objects if obj["kind"] == CRDS.kind}

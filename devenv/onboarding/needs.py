@@ -6,6 +6,7 @@ from typing import Any
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.pod import Pod, with_ports_moved
 from devenv.kube.objects import Obj, dig, name_of
+from devenv.kube.pods import containers_of
 from devenv.onboarding.pairing import listed
 from devenv.providers.embedded.kubelet import images, obstacles
 
@@ -50,7 +51,7 @@ def absent_sources(containers: list[Obj], workload: Obj, objects: list[Obj]) -> 
 
 def obstacle(workload: Obj, objects: list[Obj]) -> str:
     """Why its pod cannot start with the installation alone."""
-    containers = obstacles.containers_of(_pod(workload))
+    containers = containers_of(_pod(workload))
     if absent := absent_sources(containers, workload, objects):
         return f"it needs {absent}"
     for container in containers:

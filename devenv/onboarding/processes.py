@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from devenv.environment.stand_in.pod import expand
 from devenv.kube.objects import Obj, dig, name_of
+from devenv.kube.pods import expand
 from devenv.onboarding.pairing import Pair, listed
 from devenv.onboarding.programs import Program
 from devenv.onboarding.repository import Repository

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from devenv.kube.difference import field_path
-from devenv.kube.objects import Obj, dig
-from devenv.scenario.matching import decoded, quantity
+from devenv.kube.objects import Obj, dig, quantity
+from devenv.scenario.matching import decoded
 
 
 def dropped(written: Obj, before: Obj | None, after: Obj) -> list[str]:

@@ -4,14 +4,12 @@ Zeros are left out, quantities are respelt, and a Secret's text is in base64.
 """
 
 import base64
-import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from devenv.kube.matching import Mismatch, is_operation, mismatches
-from devenv.kube.objects import Obj, without
+from devenv.kube.objects import Obj, quantity, without
 from devenv.kube.schemas import Schema
 from devenv.scenario.misspelling import locate
 from devenv.spec.patterns import ITEM, fields_of
@@ -25,7 +23,6 @@ UNSET_IS_NOT_ZERO = {
     *("runAsGroup", "runAsUser", "startingDeadlineSeconds", "storageClassName"),
     *("terminationGracePeriodSeconds", "tolerationSeconds", "ttlSecondsAfterFinished"),
 }
-QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)([numkMGTPE]|[KMGTPE]i)?")
 Path = tuple[str, ...]
 
 
@@ -75,15 +72,6 @@ def decoded(obj: Obj) -> Obj:
     data = (obj.get("data") or {}).items()
     texts = {key: base64.b64decode(value or "").decode(errors="replace") for key, value in data}
     return obj | {"stringData": texts}
-
-
-def quantity(value: Any) -> Decimal | None:
-    if not (match := QUANTITY.fullmatch(str(value))):
-        return None
-    unit = match[2] or " "
-    if unit.endswith("i"):
-        return Decimal(match[1]) * Decimal(1024) ** (1 + "KMGTPE".index(unit[0]))
-    return Decimal(match[1]) * Decimal(1000) ** ("num kMGTPE".index(unit) - 3)
 
 
 def _is_quantity(schema: Obj) -> bool:

@@ -11,9 +11,9 @@ import anyio
 
 from devenv.concurrency import background
 from devenv.environment import faults
-from devenv.environment.components.process import stop_process
 from devenv.environment.install import install_component
 from devenv.environment.live import LiveEnvironment
+from devenv.environment.processes.runner import stop_process
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput, Failure, Timeout

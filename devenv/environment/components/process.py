@@ -6,7 +6,6 @@ import shutil
 from devenv.environment import proxying
 from devenv.environment.live import Install
 from devenv.environment.processes import building
-from devenv.environment.processes.launcher import PortTaken
 from devenv.environment.processes.recipe import Recipe
 from devenv.environment.processes.runner import Runner, stop_process
 from devenv.environment.stand_in import takeover
@@ -15,8 +14,6 @@ from devenv.host.workspace import Workspace
 from devenv.spec.environment import Process
 from devenv.spec.ordering import descendants
 from devenv.spec.variables import fill_images
-
-__all__ = ["PortTaken", "remove", "run", "stop_process"]
 
 SIBLING_SECONDS = 10  # for a process that starts at the same time to make a Secret for this one
 

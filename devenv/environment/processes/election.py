@@ -13,9 +13,8 @@ from devenv.host.workspace import Workspace
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, annotations_of, dig, name_of
-from devenv.kube.resources import LEASES, PODS, Resource
+from devenv.kube.resources import CONFIG_MAPS, LEASES, PODS
 
-CONFIG_MAPS = Resource("v1", "ConfigMap", "configmaps", True)
 CONFIG_MAP_LOCK = "control-plane.alpha.kubernetes.io/leader"  # client-go's, before Leases
 WRITES = ("create", "update", "patch")
 NODE_LEASES = "kube-node-lease"

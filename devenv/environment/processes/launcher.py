@@ -12,15 +12,17 @@ from typing import NamedTuple
 from devenv.environment import proxying
 from devenv.environment.processes.probes import HTTP_SECONDS, Probe
 from devenv.environment.processes.recipe import Recipe
-from devenv.environment.stand_in.pod import expand
 from devenv.environment.stand_in.process import Furnishing, StandIn
 from devenv.errors import Failure
 from devenv.host import ports, sandbox
 from devenv.host.digests import digest
 from devenv.host.workspace import Workspace
+from devenv.kube.pods import expand
 from devenv.spec.variables import POD_ARGS
 
 # Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
+# Unlike a pod's words, the file's may be a shell's, with `$$` and `$(a command)`.
+AMID_SHELL = re.compile(r"\$\$(?=\([\w.-]+\))|\$\(([\w.-]+)\)")
 IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 ELECTION = r"(?i)(--?(?:enable-)?leader-?elect(?:ion)?)"
 ELECTION_FLAG = re.compile(f"{ELECTION}(?:=true)?")
@@ -130,11 +132,12 @@ class Launcher:
 
     def _filled(self, command: Sequence[str], pod: Furnishing | None) -> Launch:
         given = (pod.variables if pod else {}) | {"KUBECONFIG": str(self.access.kubeconfig)}
-        own = {name: expand(value, given) for name, value in self.recipe.process.env.items()}
+        own = {k: expand(value, given, AMID_SHELL) for k, value in self.recipe.process.env.items()}
         known = given | own if pod else given  # with no pod, `$(NAME)` may be meant for a shell
         words = []
         for word in command:
-            words += pod.arguments if pod and word == POD_ARGS else [expand(word, known)]
+            filled = expand(word, known, AMID_SHELL)
+            words += pod.arguments if pod and word == POD_ARGS else [filled]
         host = {k: v for k, v in self.workspace.environ().items() if k not in IN_CLUSTER}
         return Launch(words, given | own, words, host | given | own)
 

@@ -15,7 +15,7 @@ from devenv.kube import crds
 from devenv.kube.client import Client
 from devenv.kube.discovery import served_versions
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of
+from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of, uid_of
 from devenv.kube.resources import CRDS
 from devenv.kube.watch import Mirror
 
@@ -180,7 +180,7 @@ class CrdReadiness:
         told = result.crds
         for name in sorted(self._charged & self._latest.keys()) if self.before is not None else []:
             before, after = dig(self.before, name), self._latest[name]
-            if before is None or before["metadata"]["uid"] != after["metadata"]["uid"]:
+            if before is None or uid_of(before) != uid_of(after):
                 told.added.append(name)
             elif changes := crd_changes.describe(before, after):
                 told.changed.append(name)

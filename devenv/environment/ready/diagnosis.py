@@ -14,7 +14,9 @@ from devenv.kube.objects import (
     labels_of,
     name_of,
     namespace_of,
+    owners_of,
     taint_text,
+    uid_of,
 )
 from devenv.kube.resources import EVENTS, NODES, PODS
 
@@ -79,8 +81,8 @@ async def pods_of(client: Client, owner: Obj) -> list[Obj]:
     return [
         pod
         for pod in await client.items(PODS, namespace_of(owner), labels=labels)
-        for reference in dig(pod, "metadata", "ownerReferences", default=[])
-        if reference["uid"] == owner["metadata"]["uid"]
+        for reference in owners_of(pod)
+        if reference["uid"] == uid_of(owner)
     ]
 
 

@@ -12,7 +12,7 @@ from devenv.environment.ledger import Entry
 from devenv.environment.ready import diagnosis, rollout
 from devenv.errors import Failure, Timeout
 from devenv.kube.client import Client
-from devenv.kube.objects import Obj, is_terminating, name_of
+from devenv.kube.objects import Obj, is_terminating, name_of, uid_of
 from devenv.kube.resources import JOBS, PODS
 from devenv.kube.watch import Mirror
 
@@ -103,7 +103,7 @@ class Rollouts:
             async with mirror:
                 async for changes in mirror:
                     for gone in (change.latest for change in changes if not change.after):
-                        if job.uid in ("", gone["metadata"]["uid"]):
+                        if job.uid in ("", uid_of(gone)):
                             return gone
         return None
 

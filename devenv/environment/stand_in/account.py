@@ -1,12 +1,10 @@
 """A stand-in's ServiceAccount, and tokens that end when the stand-in does."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import yaml
 
 from devenv.environment.stand_in import webhooks
 from devenv.environment.stand_in.record import Record
@@ -14,12 +12,14 @@ from devenv.errors import Failure
 from devenv.host.folders import write_private
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, name_of
+from devenv.kube.kubeconfig import current
+from devenv.kube.objects import Obj, Ref, name_of, uid_of
 from devenv.kube.resources import DEPLOYMENTS, LEASES, SECRETS, SERVICE_ACCOUNTS
 from devenv.kube.watch import Mirror, wait_until
 
 TOKEN_SECONDS = 10 * 365 * 24 * 3600
 DEFAULT_ACCOUNT_SECONDS = 30
+ACCOUNTS = "system:serviceaccounts"
 ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
 
 
@@ -39,8 +39,7 @@ class Account:
             await wait_until(accounts, lambda found: found or name != "default")
         for account in accounts.objects.values():
             anchor = await _anchor(client, record, deployment)
-            anchor_uid = anchor["metadata"]["uid"] if anchor else ""
-            return cls(client, record, name, account["metadata"]["uid"], anchor_uid)
+            return cls(client, record, name, uid_of(account), uid_of(anchor))
         raise Failure(
             f"{Ref.of(deployment)} runs as the ServiceAccount {name}, which is missing.",
             "Add it to the manifests: no pod could start without it either.",
@@ -58,17 +57,18 @@ class Account:
         )
 
     def write_kubeconfig(self, file: Path, token: str) -> None:
-        config = yaml.load(self.record.workspace.kubeconfig.read_bytes(), yaml.CSafeLoader)
-        config["users"] = [{"name": self.name, "user": {"token": token}}]
-        config["contexts"][0]["context"].update(user=self.name, namespace=self.record.namespace)
-        write_private(file, json.dumps(config, indent=2))
+        admin = current(self.record.workspace.kubeconfig)
+        settings = admin.settings | {"user": self.name, "namespace": self.record.namespace}
+        write_private(file, admin._replace(settings=settings, user={"token": token}).as_text())
 
     async def may_elect(self) -> bool:
         """True also if the cluster will not say."""
         namespace = self.record.namespace
         lease = {"namespace": namespace, "group": LEASES.group, "resource": LEASES.plural}
         user = f"system:serviceaccount:{namespace}:{self.name}"
-        spec = {"user": user, "resourceAttributes": lease | {"verb": "create"}}
+        # A review adds none of the groups that a token brings.
+        groups = [ACCOUNTS, f"{ACCOUNTS}:{namespace}", "system:authenticated"]
+        spec = {"user": user, "groups": groups, "resourceAttributes": lease | {"verb": "create"}}
         with suppress(ApiError):
             review = await self.client.request("POST", ACCESS_REVIEWS, body={"spec": spec})
             return bool(review["status"]["allowed"])
@@ -94,7 +94,7 @@ async def _anchor(client: Client, record: Record, deployment: Obj) -> Obj | None
     metadata = {
         "name": _anchor_name(record),
         "namespace": record.namespace,
-        "ownerReferences": [owner | {"uid": deployment["metadata"]["uid"]}],
+        "ownerReferences": [owner | {"uid": uid_of(deployment)}],
     }
     anchor = {"apiVersion": "v1", "kind": SECRETS.kind, "type": "devenv.io/token-anchor"}
     try:

@@ -19,7 +19,7 @@ from devenv.environment.stand_in import calls, webhooks
 from devenv.environment.stand_in.pod import LOOPBACK, Pod
 from devenv.environment.stand_in.record import Record
 from devenv.environment.stand_in.routes import Routes, following, replace
-from devenv.environment.stand_in.volumes import SOURCES, Volumes
+from devenv.environment.stand_in.volumes import Volumes
 from devenv.errors import DevenvError
 from devenv.host.ports import free_port
 from devenv.host.streams import splice
@@ -27,7 +27,8 @@ from devenv.host.workspace import Workspace
 from devenv.kube import endpoints
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, dig, name_of, without
-from devenv.kube.resources import SERVICES, Resource
+from devenv.kube.pods import SOURCES
+from devenv.kube.resources import API_SERVICES, SERVICES, Resource
 from devenv.kube.watch import Mirror, wait_until
 
 ENDPOINTS = Resource("v1", "Endpoints", "endpoints", True)
@@ -105,7 +106,7 @@ class Router:
         """Kubernetes' own controller rewrites Endpoints only when a Service or a pod changes."""
         service, space = endpoints.service_of(wanted), self._record.namespace
         live = self._endpoints.objects.get((space, service))
-        aggregated = (c for c in self._routes.calls() if c.kind == webhooks.API_SERVICES.kind)
+        aggregated = (c for c in self._routes.calls() if c.kind == API_SERVICES.kind)
         if live and not live.get("subsets") and service in (c.service for c in aggregated):
             ports = [port if port["name"] else without(port, "name") for port in wanted["ports"]]
             subset = {"addresses": [{"ip": self._address}], "ports": ports}

@@ -1,22 +1,19 @@
 """What a Deployment's pod would run with: variables, arguments, ports and a probe. All is pure."""
 
-import base64
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from fractions import Fraction
 from posixpath import join, normpath
 
-from devenv.kube.objects import Obj, annotations_of, dig, without
+from devenv.kube.objects import Obj, annotations_of, dig, quantity, without
+from devenv.kube.pods import Need, Sources, data_of, expand, need_of
 
 LOOPBACK = "127.0.0.1"
 # In a Deployment, these describe its image's file system.
 HOST_VARIABLES = {"HOME", "KUBECONFIG", "PATH", "TMPDIR"}
-# The ConfigMaps and Secrets that a pod refers to, by kind and name. An absent one is left out.
-Sources = Mapping[tuple[str, str], Obj]
 
 ADDRESS = re.compile(
     r"(?P<before>(?:[^=]*=)?(?:\w+://)?)"
@@ -24,10 +21,6 @@ ADDRESS = re.compile(
 )
 LISTENING_FLAG = re.compile(r"(?i)bind|listen")
 PORT_FLAG = re.compile(r"(?i)port|addr|bind|listen|^-p=?$")
-UNITS = {
-    **{unit: Fraction(1000) ** power for power, unit in enumerate(("m", "", *"kMGTPE"), -1)},
-    **{f"{unit}i": Fraction(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
-}
 
 
 def main_container(template: Obj) -> Obj:
@@ -35,25 +28,6 @@ def main_container(template: Obj) -> Obj:
     name = annotations_of(template).get("kubectl.kubernetes.io/default-container", "manager")
     containers: list[Obj] = dig(template, "spec", "containers") or [{}]
     return min(containers, key=lambda c: (c.get("name") != name, "proxy" in str(c.get("name"))))
-
-
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    """Fill in `$(NAME)` as a kubelet does: an unknown name stays, and `$$(NAME)` escapes."""
-
-    def fill(match: re.Match[str]) -> str:
-        is_escaped, name = match.groups()
-        return match[0][1:] if is_escaped else variables.get(name, match[0])
-
-    return re.sub(r"\$(\$)?\(([\w.-]+)\)", fill, text)
-
-
-def data_of(source: Obj) -> dict[str, bytes]:
-    is_secret = source["kind"] == "Secret"
-    plain = {} if is_secret else dig(source, "data", default={})
-    encoded = dig(source, "data" if is_secret else "binaryData", default={})
-    return {key: text.encode() for key, text in plain.items()} | {
-        key: base64.b64decode(text or "") for key, text in encoded.items()
-    }
 
 
 @dataclass(frozen=True)
@@ -108,41 +82,34 @@ class Pod:
     def is_selected_by(self, service: Obj) -> bool:
         return selects(service, dig(self.obj, "metadata", "labels", default={}))
 
-    def variable_sources(self) -> dict[tuple[str, str], bool]:
-        """Each ConfigMap and Secret that its variables come from, and whether it is required."""
-        holders = [
-            *self.container.get("envFrom", []),
-            *(entry.get("valueFrom", {}) for entry in self.container.get("env", [])),
-        ]
-        references = (found for holder in holders if (found := _reference(holder)))
-        ordered = sorted(references, key=lambda found: not found[1].get("optional"))
-        return {(kind, ref["name"]): not ref.get("optional") for kind, ref in ordered}
-
     def variables(self, sources: Sources) -> tuple[dict[str, str], list[str]]:
         """Its environment, and what is missing from it that a kubelet would insist on."""
         variables: dict[str, str] = {}
         missing = []
 
-        def read(kind: str, reference: Obj) -> dict[str, str] | None:
-            source = sources.get((kind, reference["name"]))
-            return source and {k: v.decode(errors="replace") for k, v in data_of(source).items()}
+        def read(need: Need) -> dict[str, str]:
+            source = sources.get(need.source)
+            return (
+                {k: v.decode(errors="replace") for k, v in data_of(source).items()}
+                if source
+                else {}
+            )
 
         for entry in self.container.get("envFrom", []):
-            if found := _reference(entry):
-                data = read(*found)
-                variables |= {entry.get("prefix", "") + k: v for k, v in (data or {}).items()}
-                if data is None and not found[1].get("optional"):
-                    missing.append(f"those of {found[0]} {found[1]['name']}")
+            if need := need_of(entry):
+                variables |= {entry.get("prefix", "") + k: v for k, v in read(need).items()}
+                if not (sources.get(need.source) or need.is_optional):
+                    missing.append(f"those of {' '.join(need.source)}")
         for entry in self.container.get("env", []):
             name, holder = entry["name"], entry.get("valueFrom")
             if not holder:
                 variables[name] = expand(entry.get("value", ""), variables)
-            elif not (found := _reference(holder)):
+            elif not (need := need_of(holder)):
                 variables[name] = self.downward(holder)
-            elif (value := (read(*found) or {}).get(found[1]["key"])) is not None:
+            elif (value := read(need).get(need.keys[0])) is not None:
                 variables[name] = value
-            elif not found[1].get("optional"):
-                missing.append(f"{name} (key {found[1]['key']} of {found[0]} {found[1]['name']})")
+            elif not need.is_optional:
+                missing.append(f"{name} (key {need.keys[0]} of {' '.join(need.source)})")
         binary = [name for name, value in variables.items() if "\0" in value]
         missing += [f"{name} (it holds a NUL byte)" for name in binary]
         return without(variables, *binary, *HOST_VARIABLES), missing
@@ -189,7 +156,7 @@ class Pod:
         nodes = {"cpu": os.cpu_count(), "memory": memory} if bound == "limits" else {}
         limit = dig(container, "resources", "limits", resource, default=nodes.get(resource, 0))
         amount = dig(container, "resources", bound, resource, default=limit)
-        return str(math.ceil(_quantity(amount) / (_quantity(selector.get("divisor", 1)) or 1)))
+        return str(math.ceil((quantity(amount) or 0) / (quantity(selector.get("divisor")) or 1)))
 
 
 def selects(service: Obj, labels: Mapping[str, str]) -> bool:
@@ -219,15 +186,3 @@ def with_ports_moved(
                 word = f"{before}{address}{move(int(port))}{after or ''}"
         moved.append(word)
     return moved
-
-
-def _reference(holder: Obj) -> tuple[str, Obj] | None:
-    for prefix, kind in (("configMap", "ConfigMap"), ("secret", "Secret")):
-        if reference := holder.get(f"{prefix}Ref") or holder.get(f"{prefix}KeyRef"):
-            return kind, reference
-    return None
-
-
-def _quantity(value: object) -> Fraction:
-    unit = max((unit for unit in UNITS if str(value).endswith(unit)), key=len)
-    return Fraction(str(value).removesuffix(unit)) * UNITS[unit]

@@ -14,9 +14,9 @@ from devenv.concurrency import each
 from devenv.environment.proxying import Access
 from devenv.environment.stand_in import certificates, webhooks
 from devenv.environment.stand_in.account import Account
-from devenv.environment.stand_in.pod import Pod, Sources, with_ports_moved
+from devenv.environment.stand_in.pod import Pod, with_ports_moved
 from devenv.environment.stand_in.record import DEFAULT_WEBHOOK_PORT, Record
-from devenv.environment.stand_in.volumes import SOURCES, Volumes
+from devenv.environment.stand_in.volumes import Volumes
 from devenv.errors import Failure
 from devenv.host import ports
 from devenv.host.digests import digest, digest_files
@@ -26,6 +26,7 @@ from devenv.host.stopping import stop
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.pods import SOURCES, Sources, required, variable_needs
 from devenv.kube.resources import DEPLOYMENTS, NODES, SERVICES
 from devenv.kube.watch import Mirror, wait_until
 
@@ -68,7 +69,7 @@ class StandIn:
         deployment = await find_deployment(client, record.target)
         pod = Pod.of(deployment, await _node_name(client))
         record.update(pod=pod.obj)
-        wanted = Volumes.of(record).sources() | pod.variable_sources()
+        wanted = Volumes.of(record).sources() | required(variable_needs(pod.container))
 
         async def fetch(key: tuple[str, str]) -> Obj | None:
             if patience and wanted[key]:

@@ -17,7 +17,7 @@ from devenv.kube import endpoints
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, annotations_of, condition, dig, holds, name_of
-from devenv.kube.resources import SERVICES
+from devenv.kube.resources import API_SERVICES, SERVICES
 from devenv.kube.watch import Mirror
 
 NUDGE = "devenv.io/checked"
@@ -75,7 +75,7 @@ class Routes:
     def targets(self) -> dict[tuple[str, str], list[int]]:
         """The pod's ports for each port of each Service, by the names of those two."""
         called = {(obj["kind"], service, port) for obj, _, _, service, port in self._clients()}
-        by_webhooks = {each[1:] for each in called if each[0] != webhooks.API_SERVICES.kind}
+        by_webhooks = {each[1:] for each in called if each[0] != API_SERVICES.kind}
         if self.record.webhook_port and not by_webhooks:
             by_webhooks = {each[1:] for each in called}
         targets = {}
@@ -99,7 +99,7 @@ class Routes:
             own = self.slices.objects.get((record.namespace, record.slice_name(service)))
             relays = [p["port"] for p in dig(own, "ports", default=[]) if p["name"] in names]
             ports = [each for name in names for each in targets.get((service, name), [])]
-            is_down = obj["kind"] == webhooks.API_SERVICES.kind and not holds(obj, "Available")
+            is_down = obj["kind"] == API_SERVICES.kind and not holds(obj, "Available")
             calls.append(
                 Call(
                     obj["kind"],
@@ -206,4 +206,4 @@ async def _nudge(client: Client, call: Call) -> None:
     """The aggregator backs off for up to 30 s, but looks again when an APIService changes."""
     for value in ("now", None):
         patch = {"metadata": {"annotations": {NUDGE: value}}}
-        await client.patch(webhooks.API_SERVICES, call.name, patch)
+        await client.patch(API_SERVICES, call.name, patch)

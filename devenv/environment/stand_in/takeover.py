@@ -27,6 +27,7 @@ from devenv.kube.objects import (
     labels_of,
     name_of,
     namespace_of,
+    owners_of,
 )
 from devenv.kube.resources import CRDS, DEPLOYMENTS, PODS, SERVICES
 from devenv.kube.watch import Mirror, wait_until
@@ -133,7 +134,7 @@ async def _displace(install: Install, deployment: Obj) -> None:
         install.note(f"scaled {Ref.of(deployment)} to 0, until this stand-in is removed")
 
     def is_running(pod: Obj) -> bool:
-        owners = dig(pod, "metadata", "ownerReferences", default=[])
+        owners = owners_of(pod)
         is_over = dig(pod, "status", "phase") in ("Failed", "Succeeded")
         return not is_over and any(owner["name"].rpartition("-")[0] == name for owner in owners)
 

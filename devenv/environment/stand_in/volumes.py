@@ -10,16 +10,24 @@ from pathlib import Path
 from posixpath import normpath
 
 from devenv.environment.stand_in import certificates
-from devenv.environment.stand_in.pod import Pod, Sources, data_of, expand
+from devenv.environment.stand_in.pod import Pod
 from devenv.environment.stand_in.record import Record
 from devenv.host import locks
 from devenv.host.digests import digest
 from devenv.host.sandbox import Mount
 from devenv.kube.objects import Obj, dig
+from devenv.kube.pods import (
+    Source,
+    Sources,
+    data_of,
+    expand,
+    mounted,
+    need_of,
+    required,
+    volume_needs,
+)
 from devenv.kube.redaction import Remembered, values_of
-from devenv.kube.resources import SECRETS, Resource
 
-SOURCES = {"Secret": SECRETS, "ConfigMap": Resource("v1", "ConfigMap", "configmaps", True)}
 Files = dict[str, tuple[bytes, int]]  # content and mode, by path
 PROJECTIONS = ("configMap", "secret", "downwardAPI")
 CURRENT = "..data"
@@ -42,8 +50,7 @@ class Volumes:
 
     @property
     def mounted(self) -> list[Obj]:
-        names = {mount["name"] for mount in self.pod.container.get("volumeMounts", [])}
-        return [each for each in self.pod.obj["spec"].get("volumes", []) if each["name"] in names]
+        return mounted(self.pod.obj, [self.pod.container])
 
     def path_of(self, volume: str) -> Path:
         return self.folder / "volumes" / volume
@@ -59,22 +66,20 @@ class Volumes:
             if kind == "serviceAccountToken"
         }
 
-    def sources(self) -> dict[tuple[str, str], bool]:
+    def sources(self) -> dict[Source, bool]:
         """Each ConfigMap and Secret that they show, and whether it is required."""
-        parts = (found for volume in self.mounted for found in _parts(volume))
-        return {key: not part.get("optional") for kind, part in parts if (key := _key(kind, part))}
+        return required(need for volume in self.mounted for need in volume_needs(volume))
 
     def unfilled(self) -> list[str]:
         """Those whose content only a node or another container could give."""
         return [v["name"] for v in self.mounted if not _parts(v) and "emptyDir" not in v]
 
-    def is_replaced(self, key: tuple[str, str]) -> bool:
+    def is_replaced(self, key: Source) -> bool:
         """Whether devenv's certificate serves for this Secret, as long as it is missing."""
         return key[0] == "Secret" and any(
             FOR_TLS.search(f"{key[1]} {volume['name']}")
             for volume in self.mounted
-            for kind, part in _parts(volume)
-            if _key(kind, part) == key and not part.get("optional")
+            if required(volume_needs(volume)).get(key)
         )
 
     def mounts(self, variables: Mapping[str, str]) -> dict[str, Mount]:
@@ -91,7 +96,7 @@ class Volumes:
         return mounts
 
     async def write(self, sources: Sources) -> None:
-        self.secrets.add(value for source in sources.values() for value in values_of(source))
+        self.secrets.add(value for obj in sources.values() for value in values_of(obj or {}))
         for volume in self.mounted:
             async with locks.hold(folder := self.path_of(volume["name"])):
                 if parts := _parts(volume):
@@ -109,9 +114,9 @@ class Volumes:
                 for item in items or []
             }
         data = {}
-        if (key := _key(kind, part)) and key in sources:
-            data = data_of(sources[key])
-        elif key and self.is_replaced(key):
+        if (need := need_of({kind: part})) and (source := sources.get(need.source)):
+            data = data_of(source)
+        elif need and self.is_replaced(need.source):
             data = {file.name: file.read_bytes() for file in self.certificates.iterdir()}
         return {
             item["path"]: (data[item["key"]], item.get("mode", mode))
@@ -154,8 +159,3 @@ def _parts(volume: Obj) -> list[tuple[str, Obj]]:
 
     listed = dig(volume, "projected", "sources", default=[volume])
     return [part for each in listed for part in among(each, *PROJECTIONS, "serviceAccountToken")]
-
-
-def _key(kind: str, part: Obj) -> tuple[str, str] | None:
-    name = part.get("secretName") or part.get("name", "")
-    return {"configMap": ("ConfigMap", name), "secret": ("Secret", name)}.get(kind)

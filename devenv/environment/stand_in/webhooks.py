@@ -7,9 +7,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from devenv.kube.objects import Obj, annotations_of, dig
-from devenv.kube.resources import CRDS, Resource
+from devenv.kube.resources import API_SERVICES, CRDS, Resource
 
-API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
 CONFIGURATIONS = [
     Resource("admissionregistration.k8s.io/v1", kind, f"{kind.lower()}s", False)
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")

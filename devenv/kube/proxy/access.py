@@ -8,18 +8,16 @@ certificate. Any other is sent with nothing but its own headers.
 import asyncio
 import base64
 import hmac
-import json
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import yaml
 
 from devenv.host import certificates
 from devenv.host.folders import write_private
 from devenv.kube import credentials
 from devenv.kube.credentials import Credentials
-from devenv.kube.objects import Obj, without
+from devenv.kube.kubeconfig import current
+from devenv.kube.objects import without
 from devenv.kube.proxy import AUTHORITY_FILE, HOST, KUBECONFIG_FILE
 
 SERVER_NAMES = (
@@ -57,15 +55,15 @@ class Access:
     _logging_in: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def write_files(self, port: int, authority: bytes) -> None:
-        config = yaml.load(self.upstream.read_text(encoding="utf-8"), yaml.CSafeLoader)
-        context = _named(config, "context", config["current-context"])
-        cluster = _named(config, "cluster", context["cluster"])
-        user = _named(config, "user", context["user"]) if context.get("user") else {}
+        context = current(self.upstream)
+        cluster, user = context.cluster, context.user
         if file := cluster.get("certificate-authority"):
             trusted = base64.b64encode((self.upstream.parent / file).read_bytes()).decode()
             cluster = without(cluster, "certificate-authority")
             cluster.setdefault("certificate-authority-data", trusted)
-        write_private(self.folder / "anonymous", _kubeconfig(config, context, cluster, {}))
+        write_private(
+            self.folder / "anonymous", context._replace(cluster=cluster, user={}).as_text()
+        )
 
         # Without TLS a client sends no token, and so neither may the proxy.
         if any(map(user.get, LENT)) or not cluster["server"].startswith("https:"):
@@ -79,7 +77,8 @@ class Access:
             "server": f"https://{HOST}:{port}",
             "certificate-authority-data": base64.b64encode(bundle).decode(),
         }
-        write_private(self.folder / KUBECONFIG_FILE, _kubeconfig(config, context, proxy, user))
+        own = context._replace(cluster=proxy, user=user)
+        write_private(self.folder / KUBECONFIG_FILE, own.as_text())
 
     def is_own(self, authorization: str) -> bool:
         scheme, _, token = authorization.partition(" ")
@@ -97,20 +96,3 @@ class Access:
         if not self._anonymous:
             self._anonymous = await credentials.load(self.folder / "anonymous")
         return self._anonymous
-
-
-def _named(config: Obj, section: str, name: str) -> Obj:
-    return {each["name"]: each[section] for each in config[f"{section}s"]}[name] or {}
-
-
-def _kubeconfig(original: Obj, context: Obj, cluster: Obj, user: Obj) -> str:
-    name, user_name = original["current-context"], context.get("user") or "anonymous"
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "contexts": [{"name": name, "context": context | {"user": user_name}}],
-        "clusters": [{"name": context["cluster"], "cluster": cluster}],
-        "users": [{"name": user_name, "user": user}],
-    }
-    return json.dumps(config, indent=2, default=str)

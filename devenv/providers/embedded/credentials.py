@@ -1,12 +1,12 @@
 """The keys and certificates of one control plane."""
 
 import base64
-import json
 from pathlib import Path
 from typing import Any
 
 from devenv.host import certificates
 from devenv.host.folders import write_private
+from devenv.kube.kubeconfig import Context
 
 SERVER_NAMES = (
     "127.0.0.1",
@@ -61,15 +61,7 @@ def kubeconfig(pki: Path, name: str, port: int, holder: str = "admin") -> str:
         "client-certificate-data": inline(f"{holder}.crt"),
         "client-key-data": inline(f"{holder}.key"),
     }
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": name,
-        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-        "clusters": [{"name": name, "cluster": cluster}],
-        "users": [{"name": name, "user": user}],
-    }
-    return json.dumps(config, indent=2)
+    return Context(name, {"cluster": name, "user": name}, cluster, user).as_text()
 
 
 def _write(pki: Path, file: str, pair: certificates.KeyPair) -> None:

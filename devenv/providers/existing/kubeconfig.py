@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from devenv.errors import BadInput
+from devenv.kube.kubeconfig import Context
 from devenv.kube.objects import Obj, dig
 from devenv.spec import documents
 from devenv.spec.problems import suggestion
@@ -25,14 +26,13 @@ def extract(context_name: str | None) -> Obj:
             f"your kubeconfig has no context {context_name!r}; {suggestion(context_name, contexts)}"
         )
     context = contexts[context_name]
-    extracted: Obj = {"apiVersion": "v1", "kind": "Config", "current-context": context_name}
-    for section in ("cluster", "user"):
-        known, name = _merged(configs, section), str(context.get(section) or "")
-        if section == "cluster" and name not in known:  # kubectl takes an unknown user for none
-            raise BadInput(f"the context {context_name!r} has the unknown cluster {name!r}.")
-        context[section] = name = name or "anonymous"
-        extracted[f"{section}s"] = [{"name": name, section: known.get(name, {})}]
-    return extracted | {"contexts": [{"name": context_name, "context": context}]}
+    clusters, cluster = _merged(configs, "cluster"), str(context.get("cluster") or "")
+    if cluster not in clusters:
+        raise BadInput(f"the context {context_name!r} has the unknown cluster {cluster!r}.")
+    name = str(context.get("user") or "")
+    user = _merged(configs, "user").get(name, {})  # kubectl takes an unknown one for none
+    settings = context | {"cluster": cluster, "user": name}
+    return Context(context_name, settings, clusters[cluster], user).as_config()
 
 
 def _files() -> list[Path]:

@@ -11,13 +11,14 @@ import anyio
 from devenv.concurrency import each
 from devenv.errors import Breakage
 from devenv.kube import snapshot
+from devenv.kube.built_in import defined_by
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, namespace_of
-from devenv.kube.resources import CRDS, EVENTS, NAMESPACES, NODES, PODS
+from devenv.kube.resources import API_SERVICES, CRDS, EVENTS, NAMESPACES, NODES, PODS
 from devenv.kube.snapshot import ObjectChange, Snapshot
-from devenv.kube.stages import INTERCEPTORS, defined_kinds
+from devenv.kube.stages import INTERCEPTORS
 from devenv.kube.watch import Mirror, wait_until
 
 Objects = dict[Ref, Obj]
@@ -114,7 +115,7 @@ async def _disarm(client: Client, baseline: Baseline) -> None:
         if dig(crd, "spec", "conversion", "webhook") and Ref.of(crd) not in baseline.objects:
             unconverted = {"spec": {"conversion": {"strategy": "None", "webhook": None}}}
             await _attempt(client.patch(CRDS, name_of(crd), unconverted))
-    services = await client.items(await client.resource("apiregistration.k8s.io/v1", "APIService"))
+    services = await client.items(API_SERVICES)
     await _delete(client, baseline.additions({Ref.of(each): each for each in services}))
 
 
@@ -123,7 +124,7 @@ async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
     namespaces = [obj for obj in added if obj["kind"] == NAMESPACES.kind]
     # A CRD that finds an object of its own as it is deleted looks again only five seconds later.
     in_use = {(ref.group, ref.kind) for ref in live}
-    crds = [o for o in added if o["kind"] == CRDS.kind and not in_use & defined_kinds([o]).keys()]
+    crds = [o for o in added if o["kind"] == CRDS.kind and defined_by(o) not in in_use]
     contents = [obj for obj in added if obj["kind"] not in (NAMESPACES.kind, CRDS.kind, "Event")]
     for kinds in STAGES:
         await _delete(client, [obj for obj in contents if obj["kind"] in kinds])

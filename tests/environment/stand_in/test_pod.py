@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devenv.environment.stand_in import volumes, webhooks
-from devenv.environment.stand_in.pod import Pod, expand, main_container, with_ports_moved
+from devenv.environment.stand_in.pod import Pod, main_container, with_ports_moved
 from devenv.host.certificates import Authority, vouches_for
 from devenv.host.source_files import Sources
+from devenv.kube.pods import expand
 from tests.operator.installation import INJECTION, Operator
 
 
@@ -20,7 +21,7 @@ def pod(**container):
 
 
 def test_references_are_filled_as_a_kubelet_fills_them():
-    assert expand("$(A) $$(A) $(B) $A $$", {"A": "1"}) == "1 $(A) $(B) $A $$"
+    assert expand("$(A) $$(A) $(B) $A $$", {"A": "1"}) == "1 $(A) $(B) $A $"
 
 
 def test_a_proxy_sidecar_is_not_taken_for_the_operator():

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from devenv.kube.objects import Obj, dig, is_terminating
+from devenv.kube.pods import Sources, containers_of
 from devenv.providers.embedded.kubelet import obstacles
-from devenv.providers.embedded.kubelet.obstacles import Obstacle, Sources
+from devenv.providers.embedded.kubelet.obstacles import Obstacle
 from devenv.providers.embedded.kubelet.script import Script, is_sidecar, script_of
 
 # A kubelet's back-off with the feature gate ReduceDefaultCrashLoopBackOffDecay.
@@ -96,7 +97,7 @@ class Life:
 
     def advance(self, pod: Obj, rules: list[Obj], sources: Sources, now: float) -> None:
         self.pod, self._now, self.next_change, self.warnings = pod, now, math.inf, []
-        for container, spec in zip(self.containers, obstacles.containers_of(pod), strict=True):
+        for container, spec in zip(self.containers, containers_of(pod), strict=True):
             if (script := script_of(pod, spec, rules)) != container.script:
                 container.crashes = min(container.crashes, 1)  # a new rule need not wait its turn
             container.spec, container.script = spec, script

@@ -12,7 +12,7 @@ from anyio.abc import TaskStatus
 from devenv.concurrency import each
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj
+from devenv.kube.objects import Obj, uid_of
 from devenv.kube.resources import Resource
 from devenv.kube.watch import Key, Mirror, key_of
 
@@ -52,7 +52,7 @@ class Loop:
                 tasks.start_soon(self._work)
             while True:
                 for before, after in changes:
-                    if before and _uid(before) != (after and _uid(after)):
+                    if before and uid_of(before) != uid_of(after):
                         self._forget(before)
                     if after:
                         self.wake(key_of(after))
@@ -85,7 +85,3 @@ class Loop:
         async for key in self._receive:
             self._queued.remove(key)
             await self._handle(key)
-
-
-def _uid(obj: Obj) -> str:
-    return str(obj["metadata"]["uid"])

@@ -2,14 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from devenv.kube.objects import Obj, dig, name_of, namespace_of
+from devenv.kube.pods import (
+    VARIABLE,
+    Need,
+    Source,
+    Sources,
+    containers_of,
+    mounted,
+    variable_needs,
+    volume_needs,
+)
 from devenv.providers.embedded.kubelet import images
-
-Source = tuple[str, str]  # ConfigMap or Secret, and its name
-Sources = Mapping[Source, Obj | None]
 
 # Nearly every pod mounts it, and the controller manager sees to it that it exists.
 ROOT_CA = ("ConfigMap", "kube-root-ca.crt")
@@ -25,24 +32,14 @@ class Obstacle(NamedTuple):
     message: str
 
 
-class Need(NamedTuple):
-    source: Source
-    keys: list[str]
-    is_optional: bool
-
-
 def sources_of(pod: Obj) -> set[Source]:
     """The objects that the other functions here have to be given."""
     return {need.source for need in needs_of(pod)}
 
 
 def needs_of(pod: Obj) -> list[Need]:
-    needs = [need for volume in _mounted(pod) for need in _volume_needs(volume)]
-    return needs + [need for container in containers_of(pod) for need in _variable_needs(container)]
-
-
-def containers_of(pod: Obj) -> list[Obj]:
-    return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+    needs = [need for volume in mounted(pod, containers_of(pod)) for need in _volume_needs(volume)]
+    return needs + [need for container in containers_of(pod) for need in variable_needs(container)]
 
 
 def rejection(pod: Obj) -> Obstacle | None:
@@ -57,7 +54,7 @@ def rejection(pod: Obj) -> Obstacle | None:
 
 
 def failed_mounts(pod: Obj, sources: Sources) -> Iterator[Obstacle]:
-    for volume in _mounted(pod):
+    for volume in mounted(pod, containers_of(pod)):
         for need in _volume_needs(volume):
             obj = sources.get(need.source)
             held = dig(obj, "data", default={}) | dig(obj, "binaryData", default={})
@@ -91,7 +88,7 @@ def described(pod: Obj) -> str:
 
 
 def _configuration_problems(pod: Obj, container: Obj, sources: Sources) -> Iterator[str]:
-    for (kind, name), keys, is_optional in _variable_needs(container):
+    for (kind, name), keys, is_optional in variable_needs(container):
         obj = sources.get((kind, name))
         if not (obj or is_optional):
             yield _not_found((kind, name))
@@ -101,7 +98,7 @@ def _configuration_problems(pod: Obj, container: Obj, sources: Sources) -> Itera
     if not container.get("envFrom"):
         defined = {v["name"] for v in container.get("env", []) if v.keys() - {"name"}}
         for mount in container.get("volumeMounts", []):
-            used = re.findall(r"\$\$|\$\(([^)]*)\)", mount.get("subPathExpr", ""))
+            used = VARIABLE.findall(mount.get("subPathExpr", ""))
             # A node also defines variables for Services.
             unset = {n for n in used if n and n not in defined and not re.search("_PORT|_HOST", n)}
             if unset:
@@ -112,35 +109,8 @@ def _configuration_problems(pod: Obj, container: Obj, sources: Sources) -> Itera
         yield f"container's runAsUser breaks non-root policy ({place})"
 
 
-def _mounted(pod: Obj) -> list[Obj]:
-    """A node sets up no volume that no container uses."""
-    used = {mount["name"] for c in containers_of(pod) for mount in c.get("volumeMounts", [])}
-    return [volume for volume in pod["spec"].get("volumes", []) if volume["name"] in used]
-
-
 def _volume_needs(volume: Obj) -> Iterator[Need]:
-    for part in (volume, *dig(volume, "projected", "sources", default=[])):
-        for kind, key in (("ConfigMap", "configMap"), ("Secret", "secret")):
-            if reference := part.get(key):
-                keys = [item["key"] for item in reference.get("items", [])]
-                if (need := _need(kind, reference, keys)).source != ROOT_CA:
-                    yield need
-
-
-def _variable_needs(container: Obj) -> Iterator[Need]:
-    for entry in container.get("envFrom", []):
-        for kind, key in (("ConfigMap", "configMapRef"), ("Secret", "secretRef")):
-            if reference := entry.get(key):
-                yield _need(kind, reference, [])
-    for variable in container.get("env", []):
-        for kind, key in (("ConfigMap", "configMapKeyRef"), ("Secret", "secretKeyRef")):
-            if reference := dig(variable, "valueFrom", key):
-                yield _need(kind, reference, [reference["key"]])
-
-
-def _need(kind: str, reference: Obj, keys: list[str]) -> Need:
-    name = reference.get("secretName") or reference.get("name", "")
-    return Need((kind, name), keys, bool(reference.get("optional")))
+    return (need for need in volume_needs(volume) if need.source != ROOT_CA)
 
 
 def _not_found(source: Source) -> str:

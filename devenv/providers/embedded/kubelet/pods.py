@@ -12,17 +12,17 @@ from anyio.abc import TaskGroup
 
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj, condition, dig, holds, name_of, namespace_of, timestamp
-from devenv.kube.resources import EVENTS, PODS, SECRETS, Resource
+from devenv.kube.objects import Obj, condition, dig, holds, name_of, namespace_of, timestamp, uid_of
+from devenv.kube.pods import SOURCES, Source
+from devenv.kube.resources import EVENTS, PODS
 from devenv.kube.watch import Key, Mirror, key_of, wait_until
 from devenv.providers.embedded.kubelet import obstacles, status
 from devenv.providers.embedded.kubelet.lifecycle import Container, Life
 from devenv.providers.embedded.kubelet.loop import RETRY_SECONDS, Loop
 from devenv.providers.embedded.kubelet.nodes import Node
-from devenv.providers.embedded.kubelet.obstacles import Obstacle, Source
+from devenv.providers.embedded.kubelet.obstacles import Obstacle
 from devenv.providers.embedded.kubelet.script import Simulation
 
-SOURCES = {"ConfigMap": Resource("v1", "ConfigMap", "configmaps", True), "Secret": SECRETS}
 NODE_CONTROLLER = "kube-controller-manager"  # as a manager of fields
 SOURCE_WATCH_SECONDS = 60  # then the pods that still wait for it ask again
 # For the pods that their node's range has no room for (RFC 6598).
@@ -143,7 +143,7 @@ class Pods:
         worker = Worker(node, status.resumed(pod, time.time()), dig(pod, "status", "podIP"))
         if pod["status"]["phase"] == "Running" and not pod["spec"].get("readinessGates"):
             worker.reported = status.status_of(worker.life, node.address, worker.address)
-        if dig(self.loop.objects.get(key_of(pod)), "metadata", "uid") == uid:
+        if uid_of(self.loop.objects.get(key_of(pod))) == uid:
             self._workers[uid] = worker
         return worker
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from devenv.kube.matching import matches, search
-from devenv.kube.objects import Obj, annotations_of, dig
+from devenv.kube.objects import Obj, annotations_of, owners_of
 
 EXIT_CODE = "devenv.io/simulated-exit-code"
 
@@ -78,5 +78,5 @@ def _own_exit_code(pod: Obj) -> int | None:
         return None
     if annotations.get(EXIT_CODE, "").isdecimal():
         return int(annotations[EXIT_CODE]) % 256
-    owners = [owner["kind"] for owner in dig(pod, "metadata", "ownerReferences", default=[])]
+    owners = [owner["kind"] for owner in owners_of(pod)]
     return 0 if "Job" in owners or "helm.sh/hook" in annotations else None

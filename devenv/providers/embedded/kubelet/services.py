@@ -3,9 +3,8 @@
 from devenv.kube import endpoints
 from devenv.kube.client import Client
 from devenv.kube.objects import Obj, condition, dig, holds, is_terminating, namespace_of
-from devenv.kube.resources import Resource
+from devenv.kube.resources import API_SERVICES
 
-API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices", False)
 OTHER_OBSTACLES = (
     "NamespaceDeletionGroupVersionParsingFailure",
     "NamespaceDeletionContentFailure",

@@ -1,7 +1,7 @@
 """Volumes for claims. They hold no data."""
 
 from devenv.kube.client import Client
-from devenv.kube.objects import Obj, annotations_of, dig, name_of, namespace_of
+from devenv.kube.objects import Obj, annotations_of, dig, name_of, namespace_of, uid_of
 from devenv.kube.resources import CLAIMS, VOLUMES
 
 PROVISIONER = "devenv.io/simulated"
@@ -37,7 +37,7 @@ async def serve(client: Client, claim: Obj) -> None:
 
 
 async def _provision(client: Client, claim: Obj) -> None:
-    spec, uid = claim["spec"], claim["metadata"]["uid"]
+    spec, uid = claim["spec"], uid_of(claim)
     volume = {
         "apiVersion": "v1",
         "kind": "PersistentVolume",
