@@ -20,9 +20,9 @@ from devenv.host.workspace import Workspace
 from devenv.kube.pods import expand
 from devenv.spec.variables import POD_ARGS
 
-# Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
 # Unlike a pod's words, the file's may be a shell's, with `$$` and `$(a command)`.
 AMID_SHELL = re.compile(r"\$\$(?=\([\w.-]+\))|\$\(([\w.-]+)\)")
+# Where devenv itself runs in a pod, these would lead a client to that pod's cluster.
 IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 ELECTION = r"(?i)(--?(?:enable-)?leader-?elect(?:ion)?)"
 ELECTION_FLAG = re.compile(f"{ELECTION}(?:=true)?")
