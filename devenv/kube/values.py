@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import rstr
+from rstr.xeger import Xeger
 
 from devenv.kube.fields import schema_of
 from devenv.kube.objects import Obj
@@ -110,7 +110,7 @@ def _texts(value: str, schema: Obj) -> Iterator[str]:
 
 
 def _matches(pattern: str | None) -> Iterator[str]:
-    generator = rstr.Rstr(random.Random(0))  # the same table every time
+    generator = Xeger(random.Random(0), star_plus_limit=8)  # the same table every time
     with suppress(re.error, KeyError, IndexError):  # Go's patterns are not all Python's
         for _ in range(8 if pattern else 0):
             yield generator.xeger(pattern or "")
