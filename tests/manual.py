@@ -8,9 +8,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def commands(page):
-    """The arguments of each `devenv` that it shows."""
-    lines = re.findall(r"^\$ devenv (.*)$", "".join(blocks(page, "console")), re.MULTILINE)
+def commands(page, part=slice(None)):
+    """The arguments of each `devenv` that it shows, in that part of its console blocks."""
+    lines = re.findall(r"^\$ devenv (.*)$", "".join(blocks(page, "console")[part]), re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]
 
 

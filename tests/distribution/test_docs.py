@@ -10,6 +10,9 @@ from tests.manual import blocks, commands, write_files
 from tests.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# The examples that need an operator, Docker or minutes run beside their feature's tests.
+NAMES = "README comparison faults installs providers rewinding scenarios simulation tools"
+LEADS = [page for page in PAGES if page.stem in NAMES.split()]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -23,9 +26,10 @@ def test_links_and_whole_files(page, project):
             scenario.read(project.write("scenario.yaml", block), Overrides())
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/rewinding.md"])
-def test_the_commands_of_a_page_succeed_in_order(name, project):
-    write_files(ROOT / name, project)
-    assert commands(ROOT / name)
-    for arguments in commands(ROOT / name):
+@pytest.mark.parametrize("page", LEADS, ids=lambda page: page.name)
+def test_the_first_example_of_a_page_succeeds(page, project):
+    write_files(page, project)
+    lead = commands(page, slice(1))
+    assert lead
+    for arguments in lead:
         project.run(*arguments)
