@@ -139,6 +139,7 @@ class Bench:
                 if not checkpoint.cause:
                     self.unsteady.add(run.title)
                     raise Undisturbed(f"with no fault yet, {run.title}: {failure}") from None
+                await run.session.recorder.catch_up()  # with the Secrets that a panic may quote
                 return self._note_failure(run, trial, checkpoint, failure, ending)
             if found := self.sift(trial, symptoms.at(step, history, self.noise), ending):
                 steps = trial.steps[: run.index + 1]

@@ -17,7 +17,7 @@ from devenv.spec import documents
 from devenv.spec import scenario as spec
 
 MOST_SYMPTOMS_TRIED = 2  # of one alarm
-INHERITED = ("apiVersion", "kind", "name", "environment", "workingDir", "requires")
+INHERITED = ("apiVersion", "kind", "name", "description", "environment", "workingDir", "requires")
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ async def _check(bench: Bench, alarm: Alarm, file: Path, document: Obj) -> tuple
 def _draft(bench: Bench, alarm: Alarm, out: Path, doubt: float) -> tuple[Path, Obj]:
     """With the options of the search written in. Its file replaces none, nor is it there twice."""
     scenario, folder = bench.scenario, bench.scenario.file.parent
-    document = {key: value for key, value in scenario.document.value.items() if key in INHERITED}
-    document["description"] = alarm.summary
+    given = scenario.document.value | {"description": alarm.summary}
+    document = {key: given[key] for key in INHERITED if key in given}
     if scenario.environment_file and not scenario.has_own_environment:
         document["environment"] = os.path.relpath(scenario.environment_file, folder)
     if variables := scenario.header.vars | scenario.variant.vars | _variables(bench, hidden=False):

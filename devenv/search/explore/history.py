@@ -62,7 +62,7 @@ class Applied(NamedTuple):
 class History:
     changes: list[Change] = field(default_factory=list)
     requests: list[Obj] = field(default_factory=list)
-    deaths: list[Obj] = field(default_factory=list)  # each Exit, and each Log of a panic
+    deaths: list[Obj] = field(default_factory=list)  # of each component: its first Exit and panic
     applied: list[Applied] = field(default_factory=list)
     uids: dict[str, Applied] = field(default_factory=dict)  # by the variable that stands for each
     step: int = 0  # the place in the run's steps that it has reached

@@ -53,6 +53,7 @@ class Run:
         self._names |= {rf"(?<=:){number}\b": name for name, number in ports.items()}
         self._journal = activity.reader(session.environment.workspace, from_start=True)
         self._watches: set[Watch] = set()
+        self._deaths: dict[tuple[str, str], Obj] = {}
         self._has_written = False
         self._history = History(is_observed=bool(session.scope.processes))
         self._moments = self._place = 0
@@ -133,19 +134,19 @@ class Run:
         moments = [m for m in session.recorder.moments[self._moments :] if m.ref.kind != "Event"]
         self._moments = len(session.recorder.moments)
         uids = self._with_uids(moments)
-        requests, deaths = [], []
+        requests = []
         for self._place, seen in session.symptoms.after(self._place):  # noqa: B020
             if seen["kind"] == "Request":
                 requests.append(
                     seen | {key: self._plain(seen[key]) for key in ("name", "namespace")}
                 )
             elif self._is_death(seen):
-                deaths.append(seen)
+                self._deaths.setdefault((seen["component"], seen["kind"]), seen)
         self._history = replace(
             known,
             changes=[*known.changes, *map(self._change, moments)],
             requests=known.requests + requests,
-            deaths=known.deaths + deaths,
+            deaths=[*map(self._death, self._deaths.values())],
             uids=uids,
             step=self.index,
             time=time.time(),
@@ -196,6 +197,11 @@ class Run:
         before, after = (obj and self.told(obj) for obj in moment.change)
         ref = self._plain_ref(moment.ref)
         return Change(ref, before, after, moment.resource.plural, moment.revision)
+
+    def _death(self, seen: Obj) -> Obj:
+        """Anew each time, since a panic may quote a Secret before the recorder has seen it."""
+        redact = self.session.recorder.redactor.text
+        return seen | {"line": self._plain(redact(seen["line"]))} if "line" in seen else seen
 
     def _plain_ref(self, ref: Ref) -> Ref:
         return Ref(*map(self._plain, ref))

@@ -7,6 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from textwrap import shorten
 from typing import Any, get_args
 
 from devenv.errors import Failure, Timeout
@@ -24,6 +25,7 @@ from devenv.spec.scenario import Trouble
 from devenv.spec.symptoms import API_VERSION
 
 PANIC = r"^panic: |^fatal error: |Observed a panic|' panicked at "
+PANIC_WORDS = re.compile(r'^(?:panic|fatal error): (.+)|panic"?[:=] ?"((?:[^"\\]|\\.)+)')
 PATIENCE = 16  # seconds. Operators sleep, or requeue, for up to 15.
 LEAST_RATE = 1.5  # writes a second, to one object, that are too many
 # A sound operator may well count its own troubles.
@@ -71,15 +73,19 @@ def at(checkpoint: Checkpoint, seen: History, noise: Noise) -> list[Symptom]:
 
 
 def deaths(seen: History, noise: Noise) -> Iterator[Symptom]:
-    for death in seen.deaths:
-        name = death["component"]
-        pattern = _observed(death["kind"], component=name)
-        if death["kind"] == "Exit":
-            effect = f"makes {name} exit with code {death['code']}"
-            yield _counted("exit", effect, pattern, 1, name)
-        elif not noise.has_panics:
-            pattern["line"] = {"$regex": PANIC}
-            yield _counted("exit", f"makes {name} panic", pattern, 1, name)
+    """One for each component. A file has to look for the exit if there is one, to excuse it."""
+    for name in dict.fromkeys(death["component"] for death in seen.deaths):
+        first = {each["kind"]: each for each in reversed(seen.deaths) if each["component"] == name}
+        if "Log" in first and not noise.has_panics:
+            said = PANIC_WORDS.search(first["Log"]["line"])
+            words = f" with “{shorten(said[1] or said[2], 80)}”" if said else ""
+            effect = f"makes {name} panic{words}"
+        elif "Exit" in first:
+            effect = f"makes {name} exit with code {first['Exit']['code']}"
+        else:
+            continue
+        sign = {"kind": "Exit"} if "Exit" in first else {"kind": "Log", "line": {"$regex": PANIC}}
+        yield _counted("exit", effect, _observed(**sign, component=name), 1, name)
 
 
 def of_check(step: Obj, title: str, failure: Failure) -> Symptom | None:
