@@ -13,12 +13,13 @@ from devenv.search import patterns
 from devenv.search.explore.facts import TERMINATING, is_custom, pattern_of
 from devenv.search.explore.history import Change, History, Target
 from devenv.search.explore.states import Noise
-from devenv.search.explore.trials import START, Checkpoint, Course, Steps, Trial, slug
+from devenv.search.explore.trials import START, Checkpoint, Course, Steps, Trial, duration, slug
 from devenv.spec.scenario import Disturbance
 
 MOST_ALIKE = 3  # of the writes that differ only in a number, or that repeat
 MOST_WRITES = 200
 THROUGHOUT = 1000  # times
+LEAST_DELAY = 1  # second
 VERBS = {"create": "creating", "delete": "deleting", "deletecollection": "deleting"}
 
 
@@ -201,6 +202,9 @@ def _window(course: Course, first: int, last: int, arming: Obj, cause: str) -> S
     for index in sorted({first, last}):
         action = course.phases[index].action
         steps += [action | {"wait": False} if "delete" in action else action, course.settle()]
+    if arming["fault"]["do"] == "hold":
+        # Clean runs do not tell how long an operator waits for its cache before it acts without.
+        steps[-1] = {"settle": duration(max(course.lull, LEAST_DELAY))}
     steps.append({"heal": arming["fault"]["component"]})
     # A check may count from a step that has been left out.
     left_out = {s.get("name") for p in course.phases[first:last] for s in (p.action, *p.checks)}
@@ -239,7 +243,8 @@ def _stale(course: Course, index: int, watch: Watch, is_last: bool) -> Iterator[
             rank = 0 if is_dying else min(back, 1) + 2 * (not is_users) + isinstance(as_of, dict)
             rank += 3 * (not history.alive)  # there is nothing to harm
             title = f"{cause} (as {when}, after action {index + 1})"
-            yield Trial("stale", title, way + fault, rank, slug("stale", kind), str(watch))
+            stem = slug("stale", kind)
+            yield Trial("stale", title, way + fault, rank, stem, view=str(watch))
 
 
 def _passing(change: Change, events: list[Change], history: History) -> Obj | None:

@@ -5,8 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
+from typing import NamedTuple
 
 from devenv.kube.objects import Obj, without
+from devenv.kube.proxy.faults import LASTING
 from devenv.scenario.session import WITHIN_SECONDS
 from devenv.search import patterns
 from devenv.search.explore.history import History
@@ -17,6 +20,17 @@ from devenv.spec.scenario import Accepted
 from devenv.spec.symptoms import API_VERSION
 
 OPENING_SECONDS = 1  # for processes that were called ready at once
+
+
+class Mark(NamedTuple):
+    trouble: str
+    kind: str
+    name: str
+    detail: str  # a field, or the words of a panic
+
+    @property
+    def is_status(self) -> bool:
+        return self.detail.startswith("status")
 
 
 @dataclass(frozen=True)
@@ -34,21 +48,31 @@ class Alarm:
         return readable(f"{self.checkpoint.cause} {self.symptoms[0].effect}")
 
     @property
-    def marks(self) -> list[tuple[str, ...]]:
-        """Its symptoms, without what tells one resource or one replica from another."""
+    def marks(self) -> list[Mark]:
+        """Its symptoms, without what tells one run, resource or replica from another."""
         names = sorted((re.escape(ref.name) for ref in self.history.resources), key=len)[::-1]
-        varying = re.compile("|".join([*(rf"\b{name}\b" for name in names), r"\d+"]))
-        return [
-            (each.trouble, each.kind, varying.sub("", each.name), varying.sub("", _around(each)))
-            for each in self.symptoms
-        ]
+        words = [patterns.UID.pattern, *(rf"\b{name}\b" for name in names), r"0x\w+|\d+"]
+        plain = partial(re.compile("|".join(words)).sub, "")
+        if self.symptoms[0].trouble == "exit":  # what a dead process leaves undone tells nothing
+            panic = next((each["line"] for each in self.history.deaths if "line" in each), "")
+            return [Mark("exit", "", self.symptoms[0].name, plain(panic))]
+        return [Mark(s.trouble, s.kind, plain(s.name), plain(_around(s))) for s in self.symptoms]
 
     def has_cause_of(self, other: "Alarm") -> bool:
-        """Any fault may leave a status behind, so that alone joins only those that show no more."""
-        shared = set(self.marks) & set(other.marks)
+        mine, its = self.marks, other.marks
+        if (mine[0].trouble == "exit") != (its[0].trouble == "exit"):
+            return False
+        # Any fault may leave a status behind, so that alone joins only those that show no more.
+        shows_more = not all(mark.is_status or mark.trouble == "check" for mark in mine + its)
+        shared = [mark for mark in {*mine} & {*its} if not (shows_more and mark.is_status)]
         is_at_one_place = bool(self.trial.place) and self.trial.place == other.trial.place
-        is_telling = any(not field.startswith("status") for *_, field in shared)
-        return self.marks[0] == other.marks[0] or is_telling or is_at_one_place
+        # An operator that sleeps through a fault leaves something else undone in each action.
+        has_slept = self._has_slept and other._has_slept and self.trial.stem == other.trial.stem
+        return bool(shared) or is_at_one_place or has_slept
+
+    @property
+    def _has_slept(self) -> bool:
+        return self.trial.kind in LASTING and not self.history.recent_writes()
 
 
 def acceptance(alarms: Iterable[Alarm]) -> list[Obj]:

@@ -155,7 +155,7 @@ class _Search:
         while self._queue:
             for trial in self._queue.popleft().runs:
                 entry = self._entries[id(trial)]
-                if trial.kind == "stale" and trial.place in self._never_stale:
+                if trial.view in self._never_stale:
                     self._report.entries.remove(entry)
                     self._report.skipped["stale views of what is only ever read afresh"] += 1
                     continue
@@ -199,7 +199,7 @@ class _Search:
             entry.outcome, entry.detail = "blocked", ending.obstacle
         elif not ending.has_fired:
             entry.outcome, entry.detail = "unfired", ""
-            self._never_stale |= {trial.place} if trial.kind == "stale" else set()
+            self._never_stale |= {trial.view} - {""}
         else:
             entry.outcome, entry.detail = "accepted" if reasons else "sound", "; ".join(reasons)
 

@@ -55,6 +55,7 @@ class Trial:
     edit: str = ""  # the field
     first: "Trial | None" = None  # which leads to its reference
     is_secret: bool = False  # its steps hold what no file may
+    view: str = ""  # the list that it makes stale
 
     @property
     def runs(self) -> list["Trial"]:

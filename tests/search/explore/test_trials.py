@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devenv.kube.objects import Ref
-from devenv.search.explore import edits, faults, trials
+from devenv.search.explore import edits, faults, symptoms, trials
 from devenv.search.explore.findings import Alarm, acceptance, accepting
 from devenv.search.explore.history import History
 from devenv.search.explore.states import Noise
@@ -180,6 +180,55 @@ def test_replicas_and_resources_share_a_cause_but_a_stale_status_joins_nothing()
 
     assert alarm("db-0").has_cause_of(alarm("web-1"))
     assert not alarm("db-0").has_cause_of(alarm("db-login"))
+
+
+def failing(stem, *fields, history=None):
+    found = [Symptom("differs", "", {}, {}, "db", "Widget", field) for field in fields]
+    history = history or run(("update", thing("config")))
+    return Alarm(Trial("skip", "", [], 0, stem), Checkpoint("fault"), [], history, found)
+
+
+def test_a_status_that_is_left_behind_is_one_cause_whichever_field_shows_it_first():
+    unready = failing("a", "status.phase", "status.observedGeneration")
+    assert unready.has_cause_of(failing("b", "status.members", "status.observedGeneration"))
+    assert not unready.has_cause_of(failing("b", "spec.size", "status.observedGeneration"))
+
+
+def test_sleeping_through_a_fault_is_one_cause_whatever_is_left_undone():
+    slept = run(("user", widget()))
+    small, lone = (failing("a", field, history=slept) for field in ("spec.size", "spec.replicas"))
+    assert small.has_cause_of(lone)
+    assert not small.has_cause_of(failing("a", "spec.replicas"))
+    assert not small.has_cause_of(failing("b", "spec.replicas", history=slept))
+
+
+def panicking(line, *, exits=True):
+    deaths = [{"kind": "Log", "line": line}, *[{"kind": "Exit", "code": 2}] * exits]
+    history = History(deaths=[each | {"component": "op"} for each in deaths])
+    checkpoint = Checkpoint("fault", cause="It")
+    found = symptoms.at(checkpoint, history, Noise())
+    return Alarm(Trial("refuse", "", [], 0, ""), checkpoint, [], history, found)
+
+
+def test_panics_are_told_apart_by_their_words():
+    first, second = (panicking(f"panic: index {n} out of range") for n in (1, 2))
+    assert first.has_cause_of(second)
+    assert not first.has_cause_of(panicking("panic: assignment to entry in nil map"))
+
+
+@pytest.mark.parametrize(
+    ("line", "exits"),
+    [
+        ("panic: nil map", True),
+        ('E0101 "Observed a panic" panic="nil map" stacktrace=<', False),
+        ('ERROR Observed a panic {"name": "db", "panic": "nil map", "stacktrace": "…"}', False),
+    ],
+)
+def test_a_panic_is_quoted_and_its_file_looks_for_the_exit_if_there_is_one(line, exits):
+    alarm = panicking(line, exits=exits)
+    [symptom] = alarm.symptoms
+    assert alarm.summary == "It makes op panic with “nil map”"
+    assert symptom.seen["expect"]["kind"] == ("Exit" if exits else "Log")
 
 
 @given(st.lists(ALARMS, min_size=1, max_size=3), SYMPTOMS)
