@@ -17,6 +17,7 @@ from devenv.onboarding.samples import Sample
 APPLY = "Apply the sample"
 # What a controller writes whether or not it has work.
 HOUSEKEEPING = "^(leases|events|.*reviews)$"
+NODE_NAMES = ("nodeName", "kubernetes.io/hostname")
 GO_WRITES_STATUS = r"\.Status\(\)|(Update|Apply|Patch)Status|\.Status\b[\w.]* = |&\w+\.Status\."
 GO_WRITES = r"\.(Apply|Create|CreateOr\w+|Patch|Update)\("
 
@@ -41,10 +42,12 @@ def script(
     others = [obj for obj in sample.objects if obj is not sample.subject]
     missing = installation.lacks_namespaces(sample.objects if sample.is_namespaced else others)
     applied: list[Any] = [*map(namespace_named, missing)]
-    if sample.file and sample.objects == repository.objects(sample.file):
+    escaped = _escaped(sample.objects)
+    objects = _on_node(escaped, proposal.node())
+    if sample.file and objects == escaped and sample.objects == repository.objects(sample.file):
         applied.append(str(Path("..", sample.file)))
     else:
-        applied += _escaped(sample.objects)
+        applied += objects
     steps: list[Obj] = [{"name": APPLY, "apply": applied}]
     if not (sign := _sign_of_action(repository, sample, proposal)):
         return Script(
@@ -100,6 +103,18 @@ def _pattern(obj: Obj, is_namespaced: bool = True) -> Obj:
     where = {"namespace": namespace_of(obj)} if is_namespaced and namespace_of(obj) else {}
     metadata = {"name": name_of(obj)} | where
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": metadata}
+
+
+def _on_node(value: Any, node: str) -> Any:
+    """A sample names a node of its author's cluster, which this one does not have."""
+    if isinstance(value, dict):
+        return {
+            key: node
+            if key in NODE_NAMES and item and isinstance(item, str)
+            else _on_node(item, node)
+            for key, item in value.items()
+        }
+    return [_on_node(item, node) for item in value] if isinstance(value, list) else value
 
 
 def _escaped(value: Any) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 from devenv.errors import BadInput
 from devenv.kube import built_in
 from devenv.kube.built_in import namespace_named
-from devenv.kube.objects import Obj, Ref, name_of
+from devenv.kube.objects import Obj, Ref, name_of, without
 from devenv.kube.resources import DEPLOYMENTS
 from devenv.onboarding import needs, pairing, processes, recipes
 from devenv.onboarding.installation import Installation
@@ -17,6 +17,7 @@ from devenv.onboarding.pairing import Pair
 from devenv.onboarding.programs import RUNTIMES, Program
 from devenv.onboarding.repository import TEST, YAML, Repository, remoteness, slug, words
 from devenv.providers import kind_config
+from devenv.providers.topology import Topology
 from devenv.spec.cluster import Cluster
 
 CERT_MANAGER = "cert-manager.io"
@@ -87,12 +88,23 @@ class Proposal:
         if len(found) != 1 or len(found[0].parts) > 2 or words(found[0]) & {"ci", "e2e", "test"}:
             return None
         try:
-            kind_config.simulated_topology(
-                repository.folder / found[0], Cluster().kubernetes_version
-            )
+            self._topology(found[0])
         except BadInput:
             return None
-        return None if "extraMounts" in repository.text(found[0]) else found[0]
+        # One that only spells out kind's defaults would do nothing but take the worker away.
+        settings = without(repository.mapping(found[0]), "apiVersion", "kind", "name")
+        is_plain = settings in ({}, {"nodes": [{"role": "control-plane"}]})
+        return None if is_plain or "extraMounts" in repository.text(found[0]) else found[0]
+
+    def node(self) -> str:
+        """The name of a worker, or of the control plane if there is none."""
+        file = self.kind_file()
+        nodes = (self._topology(file) if file else Topology.of(None)).named("${cluster}")
+        return min(nodes, key=lambda name: nodes[name].role != "worker")
+
+    def _topology(self, kind_file: Path) -> Topology:
+        version = Cluster().kubernetes_version
+        return kind_config.simulated_topology(self._repository.folder / kind_file, version)
 
     def _add(self, name: str, component: Obj, comment: str, guesses: list[str]) -> str:
         while any(entry.component["name"] == name for entry in self.entries):

@@ -250,8 +250,9 @@ def test_a_chart_is_given_the_values_that_it_needs(project):
 @pytest.mark.parametrize(
     ("path", "settings", "is_adopted"),
     [
-        ("hack/kind.yaml", {}, True),
-        ("test/e2e/kind.yaml", {}, False),
+        ("hack/kind.yaml", {"nodes": [{"role": "control-plane"}, {"role": "worker"}]}, True),
+        ("hack/kind.yaml", {"nodes": [{"role": "control-plane"}]}, False),
+        ("test/e2e/kind.yaml", {"featureGates": {"A": True}}, False),
         ("kind.yaml", {"networking": {"ipFamily": "dual"}}, False),
     ],
 )
@@ -269,6 +270,22 @@ def test_the_sample_fits_the_schema_and_goes_where_the_operator_looks(project):
     assert "status" not in expecting["expect"]  # this program writes none
     assert applying["apply"] == [pot() | {"metadata": {"name": "shown", "namespace": "pots"}}]
     assert expecting["expect"]["metadata"] == {"name": "shown", "namespace": "pots"}
+
+
+@pytest.mark.parametrize(
+    ("kind_file", "node"),
+    [({}, "worker"), ({"kind.yaml": KIND | {"featureGates": {"A": True}}}, "control-plane")],
+)
+def test_a_sample_names_a_node_that_the_cluster_has(project, kind_file, node):
+    definition = crd()
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["spec"]["properties"]["nodeName"] = {"type": "string"}
+    files = {
+        "deploy/all.yaml": [definition, deployment(), *rights()],
+        "examples/a.yaml": pot(size=1, nodeName="node02"),
+    }
+    applying, _ = Written(project, go("cmd/pots") | files | kind_file).steps
+    assert applying["apply"] == [pot(size=1, nodeName=f"${{cluster}}-{node}")]
 
 
 def test_the_sample_that_the_docs_apply_wins(project):
