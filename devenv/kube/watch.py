@@ -13,6 +13,7 @@ from devenv.kube.objects import Obj, name_of, namespace_of
 from devenv.kube.resources import Resource
 
 WATCH_SECONDS = 300
+RESUME_SECONDS = 0.05  # something on the way may end every watch at once
 Key = tuple[str, str]  # namespace, name
 
 
@@ -38,7 +39,8 @@ class Mirror:
                 ...  # pods.objects is current
 
     The first batch is the listing, even an empty one; after it comes one batch for each event.
-    When the server has forgotten the mirror's place (410), a new listing brings the difference.
+    A watch that is cut off, as by a load balancer, is resumed. When the server has forgotten the
+    mirror's place (410), a new listing brings the difference.
     Any other error is raised, unless there is an `on_error` to hear of it: then the mirror retries.
     """
 
@@ -86,6 +88,7 @@ class Mirror:
                     async for change in changes:
                         failures = 0
                         yield [change]
+                await anyio.sleep(RESUME_SECONDS)
             except (ApiError, Unreachable) as error:
                 if isinstance(error, ApiError) and not is_throttled(error):
                     self.version = ""
@@ -117,21 +120,27 @@ class Mirror:
             "fieldSelector": self._fields,
         }
         path = self._resource.path(namespace=self._namespace)
-        async with self._client.transport.open(
-            "GET", path, params=params, seconds=WATCH_SECONDS + 30
-        ) as response:
-            async for line in response.content:
-                event = json.loads(line)
-                obj = event["object"]
-                if event["type"] == "ERROR":
-                    raise ApiError(obj["code"], obj.get("reason", ""), obj.get("message", ""))
-                self.version = obj["metadata"]["resourceVersion"]
-                key = key_of(obj)
-                if event["type"] == "DELETED":
-                    yield Change(self.objects.pop(key, obj), None)
-                elif event["type"] != "BOOKMARK":
-                    before, self.objects[key] = self.objects.get(key), obj
-                    yield Change(before, obj)
+        is_open = False
+        try:
+            async with self._client.transport.open(
+                "GET", path, params=params, seconds=WATCH_SECONDS + 30
+            ) as response:
+                is_open = True
+                async for line in response.content:
+                    event = json.loads(line)
+                    obj = event["object"]
+                    if event["type"] == "ERROR":
+                        raise ApiError(obj["code"], obj.get("reason", ""), obj.get("message", ""))
+                    self.version = obj["metadata"]["resourceVersion"]
+                    key = key_of(obj)
+                    if event["type"] == "DELETED":
+                        yield Change(self.objects.pop(key, obj), None)
+                    elif event["type"] != "BOOKMARK":
+                        before, self.objects[key] = self.objects.get(key), obj
+                        yield Change(before, obj)
+        except Unreachable:
+            if not is_open:  # else the next request tells whether the server is there
+                raise
 
 
 async def wait_until(mirror: Mirror, is_done: Callable[[dict[Key, Obj]], object]) -> None:

@@ -1,11 +1,9 @@
 import uuid
 from dataclasses import dataclass
 
-import anyio
 import pytest
 
 from devenv.environment import activity, proxying
-from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client, connect
 from devenv.kube.proxy.journal import Reader
@@ -41,16 +39,6 @@ class Site:
     def kubectl(self, *arguments, check=True):
         flags = "--kubeconfig", self.access.kubeconfig, "--namespace", self.name
         return self.plane.run("kubectl", *flags, *arguments, check=check)
-
-
-@pytest.fixture(scope="package")
-def plane(tmp_path_factory):
-    plane = Plane(tmp_path_factory.mktemp("plane"))
-    try:
-        anyio.run(plane.restart)
-        yield plane
-    finally:
-        anyio.run(stop, plane.kubeconfig.parent)
 
 
 @pytest.fixture
