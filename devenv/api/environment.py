@@ -11,7 +11,7 @@ from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
 from devenv.errors import BadInput, DevenvError, Failure
-from devenv.kube.objects import Obj, label_query
+from devenv.kube.objects import Obj, label_query, name_query
 from devenv.scenario import evidence
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Outcome, Session
@@ -133,7 +133,7 @@ class AsyncEnvironment:
         self, api_version: str, kind: str, name: str, *, namespace: str = "default"
     ) -> Obj | None:
         """The object as it is now, or None."""
-        found = await self._read(api_version, kind, namespace, fields=f"metadata.name={name}")
+        found = await self._read(api_version, kind, namespace, fields=name_query(name))
         return found[0] if found else None
 
     async def objects(

@@ -17,7 +17,7 @@ from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client, connect
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, dig, label_query, labels_of, name_of, namespace_of
+from devenv.kube.objects import Obj, dig, label_query, labels_of, name_of, name_query, namespace_of
 from devenv.kube.resources import PODS
 from devenv.providers.registry import provider_class
 from devenv.spec.problems import suggestion
@@ -68,7 +68,7 @@ async def _read_pods(workspace: Workspace, entries: list[Entry], follow: bool, s
         for entry in (e for e in entries if rollout.is_workload(e.api_version, e.kind)):
             if workload := await find(client, entry):
                 labels = label_query(labels_of(dig(workload, "spec", "template")))
-                named = f"metadata.name={entry.name}" if entry.kind == PODS.kind else ""
+                named = name_query(entry.name) if entry.kind == PODS.kind else ""
                 readers += [
                     partial(_read_container, client, pod, container["name"], follow, show)
                     for pod in await client.items(

@@ -87,6 +87,11 @@ def label_query(labels: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
+def name_query(name: str) -> str:
+    """As a `fieldSelector` parameter, in which a role's `,` or `=` has to be escaped."""
+    return "metadata.name=" + re.sub(r"[\\,=]", r"\\\g<0>", name)
+
+
 def taint_text(taint: Obj) -> str:
     """As `kubectl taint` takes it."""
     value = f"={taint['value']}" if taint.get("value") else ""

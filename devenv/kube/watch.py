@@ -9,7 +9,7 @@ import anyio
 
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError, Unreachable, is_throttled
-from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.objects import Obj, name_of, name_query, namespace_of
 from devenv.kube.resources import Resource
 
 WATCH_SECONDS = 300
@@ -61,7 +61,7 @@ class Mirror:
         self._resource = resource
         self._namespace = namespace
         self._labels = labels
-        self._fields = ",".join(filter(None, [fields, name and f"metadata.name={name}"]))
+        self._fields = ",".join(filter(None, [fields, name and name_query(name)]))
         self._on_error = on_error
         self.version = since
         self._batches = self._follow()

@@ -27,6 +27,7 @@ from devenv.kube.objects import (
     label_query,
     labels_of,
     name_of,
+    name_query,
     namespace_of,
     without,
 )
@@ -178,7 +179,7 @@ async def _targets(environment: LiveEnvironment, selection: Selection, written: 
         selection.resource,
         selection.namespace or ("default" if is_shared else ""),
         labels=label_query(selection.labels),
-        fields=selection.name and f"metadata.name={selection.name}",
+        fields=selection.name and name_query(selection.name),
     )
     if selection.name and len(found) > 1:
         found = [obj for obj in found if namespace_of(obj) == "default"]

@@ -49,3 +49,12 @@ async def test_a_watch_that_is_cut_off_resumes_unless_the_server_has_gone(plane,
             assert await created("after-the-cut") == ["after-the-cut"]
         with pytest.raises(Unreachable):
             await anext(mirror)
+
+
+async def test_a_name_may_hold_the_signs_of_a_selector(plane):
+    name = "cn=admins,ou=a\\b"
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    async with connect(plane.kubeconfig) as client:
+        await client.create(role | {"metadata": {"name": name}})
+        async with Mirror(client, await client.resource_of(role), name=name) as mirror:
+            assert [name_of(change.latest) for change in await anext(mirror)] == [name]

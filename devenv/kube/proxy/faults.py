@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from devenv.kube.matching import matches
-from devenv.kube.objects import Obj, without
+from devenv.kube.objects import Obj, name_query, without
 from devenv.kube.proxy.requests import READS, WRITES, is_set, resource_of
 
 BEFORE_THE_SERVER = ("refuse",)
@@ -104,8 +104,6 @@ def old_list(request: Obj, query: Mapping[str, str], revision: int) -> dict[str,
 
     A get cannot ask for an exact revision. A cache, which is what lags, ignores `limit`.
     """
-    named = (
-        {"fieldSelector": f"metadata.name={request['name']}"} if request["verb"] == "get" else {}
-    )
+    named = {"fieldSelector": name_query(request["name"])} if request["verb"] == "get" else {}
     exact = {"resourceVersion": str(revision), "resourceVersionMatch": "Exact"}
     return without(dict(query), "limit") | named | exact

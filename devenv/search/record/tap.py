@@ -21,7 +21,7 @@ from devenv.errors import BadInput, DevenvError
 from devenv.kube import proxy
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of
+from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of, name_query
 from devenv.kube.proxy import relaying, requests, wire
 from devenv.kube.proxy.access import Access, server_context
 from devenv.kube.resources import Resource
@@ -186,7 +186,7 @@ class _Tap:
             if not version:
                 return await self.client.get(resource, write.name, write.namespace)
             exact = {"resourceVersion": version, "resourceVersionMatch": "Exact"}
-            params = exact | {"fieldSelector": f"metadata.name={write.name}"}
+            params = exact | {"fieldSelector": name_query(write.name)}
             listed = await self.client.request(
                 "GET", resource.path(namespace=write.namespace), params=params
             )
