@@ -57,7 +57,8 @@ class HealthCheck:
             # The whole of /livez fails in a server's first second, when it already works.
             await self._environment.client.read("GET", "/livez/etcd")
         except ApiError as error:
-            raise Breakage(f"the API server is not healthy:\n{error}") from None
+            if error.status != 403:  # only `/livez` itself is open to every user
+                raise Breakage(f"the API server is not healthy:\n{error}") from None
         await self._symptoms.refresh()
         self.check_daemons()
 
