@@ -1,5 +1,6 @@
 """A process's leader election, as its requests show it."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -106,9 +107,16 @@ async def release_pods_locks(client: Client, target: str) -> None:
     with suppress(ApiError):
         for lease in await client.items(LEASES, namespace):
             pod = dig(lease, "spec", "holderIdentity", default="").partition("_")[0]
-            change = _released(lease) if pod.rsplit("-", 2)[0] == deployment != pod else None
+            change = _released(lease) if is_pod_of(deployment, pod) else None
             if change and not await client.get(PODS, pod, namespace):
                 await client.patch(LEASES, name_of(lease), change, namespace)
+
+
+def is_pod_of(deployment: str, pod: str) -> bool:
+    """By its name, DEPLOYMENT-HASH-RANDOM, in which all before RANDOM is cut to 58 characters."""
+    if len(pod) < 63:
+        return pod.rsplit("-", 2)[0] == deployment != pod
+    return bool(re.fullmatch(re.escape(f"{deployment}-"[:58]) + r"\w+(-\w{5})?", pod))
 
 
 def _released(lock: Obj) -> Obj | None:
