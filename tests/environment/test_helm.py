@@ -319,6 +319,24 @@ def test_a_vendored_dependency_is_used_if_it_fits_and_one_that_is_off_is_not_fet
     assert [file.name for file in folder.iterdir()] == ["far-1.0.0.tgz"]
 
 
+def test_tags_and_globals_switch_on_the_dependencies_of_a_dependency(charts):
+    switches = {"tagged": {"tags": ["extra"]}, "wanted": {"condition": "global.wanted"}}
+    files = {f"/{name}.tgz": charts.pack(name, templates=[SETTINGS]) for name in switches}
+    entries = {n: [{"name": n, "version": "1.0.0", "urls": [f"{n}.tgz"]}] for n in switches}
+    files["/index.yaml"] = yaml.dump({"apiVersion": "v1", "entries": entries}).encode()
+    with servers.serving(files) as address:
+        place = {"version": "1.0.0", "repository": f"http://{address}"}
+        charts.write(
+            "middle",
+            dependencies=[{"name": name, **place, **how} for name, how in switches.items()],
+            values={"tags": {"extra": False}, "global": {"wanted": False}},
+        )
+        middle = {"name": "middle", "version": "1.0.0", "repository": "file://../middle"}
+        charts.write(dependencies=[middle])
+        charts.install(values={"tags": {"extra": True}, "global": {"wanted": True}})
+    assert [charts.values_of(name) for name in switches] == [{}, {}]
+
+
 def test_objects_of_a_kind_that_is_not_served_can_be_excluded(charts, site):
     foreign = site.object("ServiceMonitor", "metrics", "monitoring.example.io/v1")
     charts.write(templates=[SETTINGS, foreign])

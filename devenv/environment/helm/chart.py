@@ -127,6 +127,7 @@ async def _completed(
         name, repository = str(dependency["name"]), str(dependency.get("repository") or "")
         if folder := _folder_of(chart, dependency):  # a packed copy may be older than it
             own = [dig(layer, dependency.get("alias") or name, default={}) for layer in layers]
+            own += [{key: layer.get(key) for key in ("global", "tags")} for layer in layers]
             source = await _completed(helm, folder, own, download, above + 1)
         elif not _is_switched_on(dependency, layers):
             continue
