@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES
+from devenv.host.pins import DEFAULT_HELM, DEFAULT_KUBERNETES, numbers
 from devenv.spec.fields import (
     AnyCase,
     Labels,
@@ -18,6 +18,7 @@ from devenv.spec.fields import (
 from devenv.spec.simulation import Rule
 
 OLDEST_KUBERNETES = (1, 30)  # the first with aggregated discovery
+OLDEST_HELM = (3, 13)  # the first with `--labels` and `--dry-run=server`
 
 ProviderName = Annotated[Literal["kind", "embedded", "existing"], AnyCase]
 TAINT = r"([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|PreferNoSchedule|NoExecute)"
@@ -61,10 +62,17 @@ def _recent(version: str) -> str:
     return version
 
 
+def _recent_helm(version: str) -> str:
+    given = numbers(version)
+    if given < OLDEST_HELM[: len(given)]:
+        raise ValueError(f"Helm {version} is too old; use 3.13 or later")
+    return version
+
+
 class Cluster(Model):
     provider: ProviderName = "kind"
     kubernetes_version: Annotated[Version, AfterValidator(_recent)] = DEFAULT_KUBERNETES
-    helm_version: Version = DEFAULT_HELM
+    helm_version: Annotated[Version, AfterValidator(_recent_helm)] = DEFAULT_HELM
     etcd_version: Version | None = None
     extra_args: ExtraArgs = Field(default_factory=ExtraArgs)
     nodes: list[NodeGroup] | None = None

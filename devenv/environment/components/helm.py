@@ -307,4 +307,4 @@ def _marked(obj: Obj, marks: Obj) -> Obj:
 
 def _is_written_now(obj: Obj) -> bool:
     events = annotations_of(obj).get(HOOK)
-    return events is None or "install" in events or "upgrade" in events
+    return events is None or bool(re.search("(?i)install|upgrade", events))

@@ -15,7 +15,8 @@ from devenv.kube.objects import Obj, to_json
 from devenv.spec import environment as spec
 from devenv.spec.documents import unheard
 
-WARNING = re.compile(r'warnings\.go:\d+\] "Warning: (.*)"')  # the server's, as client-go logs it
+# The server's, as client-go logs it: since Helm 3.18, and before.
+WARNING = re.compile(r'warnings\.go:\d+\] (?:"Warning: (.*)"|(.*))')
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Helm:
 
     async def run(self, *arguments: object, on_warning: Callable[[str], None] = unheard) -> str:
         code, stdout, stderr = await commands.run([self.binary, *arguments], environ=self.environ)
-        for warning in dict.fromkeys(WARNING.findall(stderr)):
+        for warning in dict.fromkeys(map("".join, WARNING.findall(stderr))):
             on_warning(warning.replace('\\"', '"'))
         if code:
             told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
