@@ -29,6 +29,11 @@ def may_be_served(api_version: str) -> bool:
     return is_own and api_version not in REMOVED
 
 
+def is_built_in(api_version: str) -> bool:
+    """A group's name does not tell: CRDs define gateway.networking.k8s.io and kueue.x-k8s.io."""
+    return api_version in API_VERSIONS or may_be_served(api_version)
+
+
 def namespace_named(name: str) -> Obj:
     return {"apiVersion": "v1", "kind": NAMESPACES.kind, "metadata": {"name": name}}
 

@@ -17,6 +17,7 @@ from devenv.environment.live import LiveEnvironment
 from devenv.environment.stand_in import refusals
 from devenv.errors import BadInput, Failure, Timeout
 from devenv.kube import crds
+from devenv.kube.built_in import is_built_in
 from devenv.kube.client import Client, PatchType
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError
@@ -56,9 +57,8 @@ async def apply(environment: LiveEnvironment, step: Apply, seconds: float) -> li
             place = {"name": name_of(obj), "namespace": namespace_of(obj) or "default"}
             status = {key: obj[key] for key in ("apiVersion", "kind", "status")}
             await patch(environment, Patch(patch=status | {"metadata": place}), seconds)
-        group = Ref.of(obj).group
         # A custom resource's unknown field is refused. A built-in kind's may be behind a gate.
-        if "spec" in obj and ("." not in group or group.endswith(".k8s.io")):
+        if "spec" in obj and is_built_in(obj["apiVersion"]):
             stored = await client.get(await client.resource_of(obj), *key_of(obj)[::-1])
             _check_kept({"spec": obj.get("spec")}, None, stored or obj)
 

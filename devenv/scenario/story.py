@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from devenv.environment.ready import crd_changes
+from devenv.kube.built_in import is_built_in
 from devenv.kube.difference import field_changes
 from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, Ref, dig, is_terminating, taint_text
 from devenv.kube.resources import CRDS
@@ -110,7 +111,7 @@ def _gist(obj: Obj) -> Obj:
     if isinstance(status := obj.get("status", {}), dict) and obj["kind"] != "Pod":
         conditions = [c for c in status.get("conditions") or [] if isinstance(c, dict)]
         gist["conditions"] = {str(c.get("type")): c.get("status") for c in conditions}
-        is_custom = "." in obj["apiVersion"] and "k8s.io/" not in obj["apiVersion"]
+        is_custom = not is_built_in(obj["apiVersion"])
         gist["status"] = {k: v for k, v in status.items() if is_custom and _is_scalar(v)}
     if obj["kind"] == "Node":
         gist["taints"] = [*map(taint_text, dig(obj, "spec", "taints", default=[]))]

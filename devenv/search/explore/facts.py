@@ -43,8 +43,7 @@ TERMINATING = Fact(("metadata", "deletionTimestamp"), ANY)
 
 
 def is_custom(obj: Obj) -> bool:
-    version = obj["apiVersion"]
-    return version not in built_in.API_VERSIONS and not built_in.may_be_served(version)
+    return not built_in.is_built_in(obj["apiVersion"])
 
 
 def facts_of(obj: Obj | None) -> frozenset[Fact]:

@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from devenv.kube.built_in import is_built_in
 from devenv.kube.objects import Obj, dig
 from devenv.search.shrink.draft import entries, pruned
 from devenv.search.shrink.reasons import Reason
@@ -56,8 +57,7 @@ class Touch:
 
     @property
     def is_custom(self) -> bool:
-        group = str(dig(self.body, "apiVersion")).rpartition("/")[0]
-        return "." in group and not group.endswith(".k8s.io")
+        return not is_built_in(str(dig(self.body, "apiVersion", default="v1")))
 
 
 class Wait(NamedTuple):
