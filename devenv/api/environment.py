@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
-from urllib.parse import urlsplit
 
 from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
 from devenv.errors import BadInput, DevenvError, Failure
+from devenv.kube.egress import is_loopback
 from devenv.kube.objects import Obj, label_query, name_query
 from devenv.scenario import evidence
 from devenv.scenario.selecting import Selection
@@ -125,7 +125,7 @@ class AsyncEnvironment:
             persist_config=False,
             temp_file_path=str(self.kubeconfig.parent),
         )
-        if urlsplit(configuration.host).hostname in ("127.0.0.1", "localhost", "::1"):
+        if is_loopback(configuration.host):
             configuration.proxy = None  # it would send even loopback traffic to HTTPS_PROXY
         return client.ApiClient(configuration)
 

@@ -20,7 +20,7 @@ from devenv.host.digests import digest
 from devenv.kube.apply import apply
 from devenv.kube.errors import ApiError, UnknownKind
 from devenv.kube.managed_fields import is_edited, managers_of
-from devenv.kube.objects import Obj, dig, is_terminating, labels_of
+from devenv.kube.objects import Obj, dig, finalizers_of, group_of, is_terminating, labels_of
 from devenv.kube.resources import CRDS
 from devenv.kube.retrying import patiently
 from devenv.kube.stages import defined_kinds, stage
@@ -102,7 +102,7 @@ class Applier:
         of_own_crds: list[Obj] = []
         of_later_crds: list[Obj] = []
         for (api_version, kind), alike in itertools.groupby(sorted(objects, key=_type), key=_type):
-            if (api_version.rpartition("/")[0], kind) in own_crds:
+            if (group_of(api_version), kind) in own_crds:
                 of_own_crds += alike
             elif await self._is_served(api_version, kind):
                 served += alike
@@ -244,7 +244,7 @@ class Applier:
             install.environment.save()
             return True
         if not is_crd:
-            finalizers = ", ".join(dig(live, "metadata", "finalizers", default=["its contents"]))
+            finalizers = ", ".join(finalizers_of(live)) or "its contents"
             raise Timeout(f"{entry} is being deleted, and is held back by {finalizers}.")
         return False
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from devenv.errors import BadInput
 from devenv.kube import built_in
-from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.objects import Obj, group_of, name_of, namespace_of
 from devenv.kube.resources import DEPLOYMENTS
 from devenv.spec.blueprint import Plan
 from devenv.spec.environment import Component
@@ -76,7 +76,7 @@ def _unplaceable(
         return  # a hook may add what it needs
     unknown = built_in.of_unknown_kinds(own, [*own, *earlier])
     for api_version, kind in sorted({(obj["apiVersion"], obj["kind"]) for obj in unknown}):
-        group = api_version.rpartition("/")[0]
+        group = group_of(api_version)
         if group != SUPPLIED_GROUP and not built_in.may_be_served(api_version):
             yield BadInput(
                 f"the cluster will not serve {kind} of {api_version}.",

@@ -9,7 +9,16 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from devenv.kube import managed_fields
-from devenv.kube.objects import Obj, annotations_of, is_terminating, name_of, namespace_of
+from devenv.kube.objects import (
+    Obj,
+    Ref,
+    annotations_of,
+    group_of,
+    is_terminating,
+    name_of,
+    namespace_of,
+    uid_of,
+)
 
 HELM = "helm"  # the field manager of what Helm writes
 HOOK = "helm.sh/hook"
@@ -49,9 +58,12 @@ class Entry:
         return cls(obj["apiVersion"], obj["kind"], namespace_of(obj), name_of(obj))
 
     @property
+    def ref(self) -> Ref:
+        return Ref(group_of(self.api_version), self.kind, self.namespace, self.name)
+
+    @property
     def key(self) -> str:
-        """The same in every version of its API."""
-        return f"{self.api_version.rpartition('/')[0]}/{self.kind}/{self.namespace}/{self.name}"
+        return "/".join(self.ref)
 
     @property
     def is_release(self) -> bool:
@@ -69,14 +81,14 @@ class Entry:
         return (
             live is not None
             and claim.is_written
-            and self.uid in ("", live["metadata"]["uid"])
+            and self.uid in ("", uid_of(live))
             and not is_terminating(live)
             and (claim.manager != HELM or release_of(live) == claim.holder)
             and not managed_fields.is_edited(live, claim.manager, claim.fields, excused)
         )
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
+        return str(self.ref)
 
 
 def key_of(obj: Obj) -> str:
@@ -103,12 +115,12 @@ class Ledger:
             return False
         if entry.origin == "intended":  # someone else may have made it since
             return not managed_fields.entries_of(live) or _bears_marks(entry, live)
-        return entry.origin == "created" and entry.uid == live["metadata"]["uid"]
+        return entry.origin == "created" and entry.uid == uid_of(live)
 
     def adopted(self, live: Obj) -> bool:
         """Whether devenv has written to this very object, which another created."""
         entry = self.entries.get(key_of(live))
-        is_same = entry and entry.origin == "adopted" and entry.uid in ("", live["metadata"]["uid"])
+        is_same = entry and entry.origin == "adopted" and entry.uid in ("", uid_of(live))
         return bool(entry and is_same and _bears_marks(entry, live))
 
     def held_by(self, holder: str) -> Iterator[tuple[Entry, Claim]]:
@@ -128,7 +140,7 @@ class Ledger:
         return entry, self._claim(entry, holder, manager)
 
     def observe(self, entry: Entry, live: Obj | None, *, is_made: bool = False) -> None:
-        uid = live["metadata"]["uid"] if live else ""
+        uid = uid_of(live)
         if entry.uid not in ("", uid):  # what its holders wrote has gone
             for claim in (claim for claim in entry.claims if claim.state == "written"):
                 claim.state = "intended"
@@ -149,7 +161,7 @@ class Ledger:
     def confirm(self, entry: Entry, claim: Claim, stored: Obj | None, digest: str = "") -> None:
         """The claim's holder has just written the object, which may have expired since."""
         if stored and entry.origin == "intended":
-            entry.origin, entry.uid = "created", stored["metadata"]["uid"]
+            entry.origin, entry.uid = "created", uid_of(stored)
         claim.state, claim.digest = "written", digest
         claim.fields = managed_fields.fingerprint(stored or {}, claim.manager)
 

@@ -30,11 +30,13 @@ from devenv.kube.objects import (
     Obj,
     annotations_of,
     dig,
+    finalizers_of,
     holds,
     is_terminating,
     labels_of,
     name_of,
     namespace_of,
+    uid_of,
 )
 from devenv.kube.resources import CLAIMS, CRDS
 from devenv.kube.stages import INTERCEPTORS, STAGES, stage
@@ -280,7 +282,7 @@ async def forget_unfinished(release: Release) -> str | None:
 async def _delete(client: Client, live: Obj) -> None:
     """This very object, and never one that has taken its name."""
     place = await client.resource_of(live), name_of(live), namespace_of(live)
-    await client.delete(*place, uid=live["metadata"]["uid"])
+    await client.delete(*place, uid=uid_of(live))
 
 
 @dataclass
@@ -395,7 +397,7 @@ class _Pruner:
         held = {
             entry.key: facts.live
             for entry in deleted
-            if (facts := self.facts[entry.key]) and dig(facts.live, "metadata", "finalizers")
+            if (facts := self.facts[entry.key]) and finalizers_of(facts.live)
         }
 
         async def wait(obj: Obj) -> None:
@@ -407,7 +409,7 @@ class _Pruner:
         with anyio.move_on_after(FINALIZER_SECONDS):
             await each(wait, list(held.values()))
         if lines := [
-            f"{Entry.of(obj)} is held back by {', '.join(obj['metadata']['finalizers'])}."
+            f"{Entry.of(obj)} is held back by {', '.join(finalizers_of(obj))}."
             for obj in held.values()
         ]:
             self.on_held("\n".join(lines[:10]))

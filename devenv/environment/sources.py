@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 import anyio.to_thread
 
@@ -18,6 +18,7 @@ from devenv.concurrency import each
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
 from devenv.host.folders import write_private
+from devenv.kube.egress import is_loopback
 from devenv.kube.objects import Obj, name_of
 from devenv.spec.documents import MAX_BYTES, read_file, shown, unheard, within_limit
 from devenv.spec.environment import Component
@@ -184,7 +185,7 @@ def _download(url: str) -> Text:
         if login:
             encoded = base64.b64encode(unquote(login).encode()).decode()
             request.add_unredirected_header("Authorization", f"Basic {encoded}")
-        is_local = urlsplit(origin).hostname in ("127.0.0.1", "::1", "localhost")
+        is_local = is_loopback(origin)
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({} if is_local else None))
         with opener.open(request, timeout=URL_SECONDS) as response:
             return Text(origin, within_limit(response.read(MAX_BYTES + 1), origin))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from devenv.kube.objects import Obj, Ref, dig, name_of, namespace_of
+from devenv.kube.objects import Obj, Ref, dig, group_of, name_of, namespace_of
 from devenv.kube.resources import CRDS, NAMESPACES
 
 NAMESPACE_NAMES = {"default", "kube-node-lease", "kube-public", "kube-system"}
@@ -24,7 +24,7 @@ API_VERSIONS = {"v1", "apps/v1", "autoscaling/v1", "autoscaling/v2", "batch/v1",
 
 def may_be_served(api_version: str) -> bool:
     """Which alpha and beta versions of its own a server has depends on its release and flags."""
-    group = api_version.rpartition("/")[0]
+    group = group_of(api_version)
     is_own = f"{group}/v1" in API_VERSIONS or group in UNRELEASED_GROUPS
     return is_own and api_version not in REMOVED
 

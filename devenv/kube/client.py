@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import tenacity
 
 from devenv.kube.errors import ApiError, UnknownKind, is_throttled
-from devenv.kube.objects import Obj, name_of, namespace_of
+from devenv.kube.objects import Obj, group_of, name_of, namespace_of
 from devenv.kube.resources import PODS, Resource, api_path
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class Client:
         try:
             return await self.resource(api_version, kind)
         except UnknownKind:
-            group = api_version.rpartition("/")[0]
+            group = group_of(api_version)
             told = await self._unless_absent("GET", f"/apis/{group}") if group else None
             for version in told["versions"] if told else []:
                 for found in await self.served(version["groupVersion"]):

@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from devenv.errors import Breakage
 from devenv.kube import egress, plugins
@@ -76,7 +76,7 @@ def _content(entry: Obj, key: str, folder: Path) -> bytes:
 def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
     server = cluster["server"].rstrip("/")
     server = server if "://" in server else f"http://{server}"
-    is_local = egress.is_loopback(urlsplit(server).hostname or "")
+    is_local = egress.is_loopback(server)
     extra = user.get("as-user-extra") or {}
     headers = [
         ("Authorization", _authorization(user, folder) if server.startswith("https:") else ""),

@@ -16,14 +16,15 @@ def proxy_for(server: str, environ: Mapping[str, str]) -> str | None:
     host, port = address.hostname or "", address.port or {"https": 443}.get(address.scheme, 80)
     if not (proxy := variable(f"{address.scheme}_proxy")):
         return None
-    if is_loopback(host) or host == environ.get("KUBERNETES_SERVICE_HOST"):
+    if is_loopback(server) or host == environ.get("KUBERNETES_SERVICE_HOST"):
         return None
     if any(_exempts(entry.strip(), host, port) for entry in variable("no_proxy").split(",")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def is_loopback(host: str) -> bool:
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback
     return host == "localhost"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from devenv.kube.objects import Obj, label_query, labels_of, name_of, namespace_of
+from devenv.kube.objects import Obj, label_query, labels_of, name_of, namespace_of, uid_of
 from devenv.kube.resources import Resource
 
 SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices", True)
@@ -26,7 +26,7 @@ def slice_for(service: Obj, name: str, address: str, ports: Mapping[str, int]) -
             "name": name,
             "namespace": namespace_of(service),
             "labels": MANAGED | {SERVICE_LABEL: name_of(service)},
-            "ownerReferences": [owner | {"uid": service["metadata"]["uid"]}],
+            "ownerReferences": [owner | {"uid": uid_of(service)}],
         },
         "addressType": "IPv6" if ":" in address else "IPv4",
         "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],

@@ -23,8 +23,7 @@ class Ref(NamedTuple):
 
     @classmethod
     def of(cls, obj: Obj) -> "Ref":
-        group = obj["apiVersion"].rpartition("/")[0]
-        return cls(group, obj["kind"], namespace_of(obj), name_of(obj))
+        return cls(group_of(obj["apiVersion"]), obj["kind"], namespace_of(obj), name_of(obj))
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}{'/' if self.namespace else ''}{self.name}"
@@ -39,6 +38,10 @@ def dig(obj: Any, *path: str, default: Any = None) -> Any:
 
 def without(mapping: Obj, *keys: str) -> Obj:
     return {key: value for key, value in mapping.items() if key not in keys}
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
 
 
 def name_of(obj: Obj) -> str:
@@ -56,6 +59,11 @@ def uid_of(obj: Obj | None) -> str:
 def owners_of(obj: Obj) -> list[Obj]:
     references: list[Obj] = dig(obj, "metadata", "ownerReferences", default=[])
     return references
+
+
+def finalizers_of(obj: Obj) -> list[str]:
+    finalizers: list[str] = dig(obj, "metadata", "finalizers", default=[])
+    return finalizers
 
 
 def labels_of(obj: Obj) -> dict[str, str]:
@@ -122,9 +130,9 @@ def to_json(value: Any) -> bytes:
     return NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
-def timestamp() -> str:
-    """Now, as a `metav1.Time`."""
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+def timestamp(moment: datetime | None = None) -> str:
+    """As a `metav1.Time`; by default, now."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def micro_timestamp() -> str:

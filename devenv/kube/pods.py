@@ -1,4 +1,4 @@
-"""Reading a pod's spec as a kubelet does: what it refers to, and its variables. All is pure."""
+"""Reading a pod as a kubelet does: its containers, what they refer to, and their variables."""
 
 import base64
 import re
@@ -22,6 +22,11 @@ class Need(NamedTuple):
 
 def containers_of(pod: Obj) -> list[Obj]:
     return [*pod["spec"].get("initContainers", []), *pod["spec"]["containers"]]
+
+
+def container_statuses(pod: Obj) -> list[Obj]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
 
 
 def mounted(pod: Obj, containers: Iterable[Obj]) -> list[Obj]:

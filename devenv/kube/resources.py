@@ -3,6 +3,8 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
+from devenv.kube.objects import group_of
+
 # Ready, but perhaps for two hooks that sleep for a second before they make the built-in roles and
 # priority classes. Enough for a server whose store already holds those.
 USABLE = (
@@ -19,7 +21,7 @@ class Resource(NamedTuple):
 
     @property
     def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
+        return group_of(self.api_version)
 
     def path(self, name: str = "", namespace: str = "", subresource: str = "") -> str:
         scope = ["namespaces", namespace] if self.namespaced and namespace else []

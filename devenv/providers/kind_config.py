@@ -9,7 +9,7 @@ from pydantic import Field
 
 from devenv.errors import BadInput
 from devenv.host.pins import numbers, satisfies
-from devenv.kube.objects import Obj, dig
+from devenv.kube.objects import Obj, dig, without
 from devenv.providers.topology import Node, Topology, parse_taint
 from devenv.spec import documents
 from devenv.spec.cluster import flag_name
@@ -130,9 +130,7 @@ def _kubeadm_settings(
                 raise BadInput(f"{origin}: a patch has no `kind`; add it")
             if dig(patch.value, "apiVersion") not in (None, *patched):
                 continue
-            body = {
-                k: v for k, v in patch.value.items() if k not in ("apiVersion", "kind", "metadata")
-            }
+            body = without(patch.value, "apiVersion", "kind", "metadata")
             if kind == registration:
                 settings.update(_leaves(body))
             elif kind in ("ClusterConfiguration", "KubeletConfiguration"):

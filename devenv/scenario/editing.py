@@ -25,11 +25,14 @@ from devenv.kube.objects import (
     Obj,
     Ref,
     dig,
+    finalizers_of,
     label_query,
     labels_of,
     name_of,
     name_query,
     namespace_of,
+    owners_of,
+    uid_of,
     without,
 )
 from devenv.kube.resources import CRDS, NAMESPACES, Resource
@@ -201,7 +204,7 @@ async def _wait_gone(
             async for changes in mirror:
                 for key in left.keys() & {*changed, *(key_of(change.latest) for change in changes)}:
                     present = mirror.objects.get(key)
-                    if present and present["metadata"]["uid"] == left[key]["metadata"]["uid"]:
+                    if present and uid_of(present) == uid_of(left[key]):
                         left[key] = present
                     else:
                         del left[key]
@@ -216,13 +219,13 @@ async def _wait_gone(
 
 
 def _held(obj: Obj) -> str:
-    finalizers = dig(obj, "metadata", "finalizers")
+    finalizers = finalizers_of(obj)
     return f", held by the finalizers: {', '.join(finalizers)}" if finalizers else ""
 
 
 async def _what_remains(client: Client, obj: Obj) -> list[str]:
     """Of the objects that have to go first: a namespace's, a CRD's, or its own dependents."""
-    uid, namespace, said = obj["metadata"]["uid"], namespace_of(obj), []
+    uid, namespace, said = uid_of(obj), namespace_of(obj), []
     resources = await watchable_resources(client)
     if obj["kind"] == NAMESPACES.kind:
         namespace, resources = name_of(obj), [r for r in resources if r.namespaced]
@@ -232,7 +235,7 @@ async def _what_remains(client: Client, obj: Obj) -> list[str]:
         ]
     elif obj["kind"] == CRDS.kind:
         resources = crds.served_resources(obj)[:1]
-    elif "foregroundDeletion" not in dig(obj, "metadata", "finalizers", default=[]):
+    elif "foregroundDeletion" not in finalizers_of(obj):
         return []
 
     async def read(resource: Resource) -> list[Obj]:
@@ -247,7 +250,7 @@ async def _what_remains(client: Client, obj: Obj) -> list[str]:
         )
         for found in listed
         if obj["kind"] in (NAMESPACES.kind, CRDS.kind)
-        or any(o["uid"] == uid for o in dig(found, "metadata", "ownerReferences", default=[]))
+        or any(o["uid"] == uid for o in owners_of(found))
     ]
     remaining.sort(key=lambda found: not _held(found))
     return said + [f"it waits for {Ref.of(found)}{_held(found)}" for found in remaining[:SHOWN]]

@@ -13,13 +13,13 @@ import anyio.lowlevel
 from devenv import __version__
 from devenv.concurrency import each
 from devenv.environment import secrets
-from devenv.environment.ready.diagnosis import containers_of
 from devenv.errors import DevenvError
 from devenv.host import commands, frozen
 from devenv.host.workspace import Workspace
 from devenv.kube import snapshot
 from devenv.kube.client import Client, connect
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
+from devenv.kube.pods import container_statuses
 from devenv.kube.redaction import HIDDEN, Redactor
 from devenv.kube.resources import EVENTS, PODS
 from devenv.providers.registry import capabilities_of
@@ -139,7 +139,7 @@ async def _read_cluster(
         files[name] = json.dumps(hidden, indent=1, ensure_ascii=False)
 
     async def read_logs(pod: Obj) -> None:
-        for container in (status["name"] for status in containers_of(pod)):
+        for container in (status["name"] for status in container_statuses(pod)):
             with suppress(DevenvError):
                 name = f"logs/pods/{namespace_of(pod)}/{name_of(pod)}.{container}.log"
                 files[name] = redactor.text(await client.pod_log(pod, container, POD_LOG_LINES))

@@ -3,13 +3,13 @@
 Zeros are left out, quantities are respelt, and a Secret's text is in base64.
 """
 
-import base64
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from devenv.kube.matching import Mismatch, is_operation, mismatches
 from devenv.kube.objects import Obj, quantity, without
+from devenv.kube.pods import data_of
 from devenv.kube.schemas import Schema
 from devenv.scenario.misspelling import locate
 from devenv.spec.patterns import ITEM, fields_of
@@ -69,8 +69,7 @@ def decoded(obj: Obj) -> Obj:
     """A Secret with its `stringData`."""
     if (obj.get("apiVersion"), obj.get("kind")) != ("v1", "Secret"):
         return obj
-    data = (obj.get("data") or {}).items()
-    texts = {key: base64.b64decode(value or "").decode(errors="replace") for key, value in data}
+    texts = {key: value.decode(errors="replace") for key, value in data_of(obj).items()}
     return obj | {"stringData": texts}
 
 

@@ -8,7 +8,8 @@ from devenv.environment.inventory import find
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.ready import diagnosis, rollout
 from devenv.errors import DevenvError
-from devenv.kube.objects import Obj, dig, is_terminating, name_of, namespace_of
+from devenv.kube.objects import Obj, dig, is_terminating, labels_of, name_of, namespace_of
+from devenv.kube.pods import container_statuses
 from devenv.kube.resources import PODS
 from devenv.kube.watch import Mirror
 from devenv.scenario.symptoms import LONGEST_LINE, Symptoms
@@ -61,8 +62,8 @@ class Pods:
     def _component_of(self, pod: Obj) -> str | None:
         for component, workloads in self._workloads.items():
             for workload in workloads:
-                labels = dig(workload, "spec", "template", "metadata", "labels", default={})
-                is_labelled = labels.items() <= dig(pod, "metadata", "labels", default={}).items()
+                labels = labels_of(dig(workload, "spec", "template"))
+                is_labelled = labels.items() <= labels_of(pod).items()
                 if is_labelled and namespace_of(pod) == namespace_of(workload):
                     return component
         return None
@@ -71,7 +72,7 @@ class Pods:
         if not (component := self._component_of(pod)):
             return
         initial = [each["name"] for each in pod["spec"].get("initContainers", [])]
-        for status in diagnosis.containers_of(pod):
+        for status in container_statuses(pod):
             name, identity = status["name"], status.get("containerID")
             if identity and identity not in self._followed and "waiting" not in status["state"]:
                 self._followed.add(identity)

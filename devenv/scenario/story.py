@@ -8,7 +8,17 @@ from typing import Any
 from devenv.environment.ready import crd_changes
 from devenv.kube.built_in import is_built_in
 from devenv.kube.difference import field_changes
-from devenv.kube.objects import NAMESPACE_DEFAULTS, Obj, Ref, dig, is_terminating, taint_text
+from devenv.kube.objects import (
+    NAMESPACE_DEFAULTS,
+    Obj,
+    Ref,
+    dig,
+    finalizers_of,
+    is_terminating,
+    owners_of,
+    taint_text,
+    without,
+)
 from devenv.kube.resources import CRDS
 from devenv.scenario import symptoms
 from devenv.scenario.recording import Moment, Sighting
@@ -76,7 +86,7 @@ def is_told(moment: Moment) -> bool:
     if ref.kind == "Event":
         return bool(moment.after) and obj.get("reason") not in ROUTINE_EVENTS
     is_release = ref.kind == "Secret" and obj.get("type") == "helm.sh/release.v1"
-    is_shadow = ref.kind == "ReplicaSet" and dig(obj, "metadata", "ownerReferences")
+    is_shadow = ref.kind == "ReplicaSet" and owners_of(obj)
     return not (is_release or is_shadow or (ref.kind, ref.name) in NAMESPACE_DEFAULTS)
 
 
@@ -105,9 +115,9 @@ def _phase(obj: Obj) -> Any:
 
 def _gist(obj: Obj) -> Obj:
     """The fields that a reader would ask about."""
-    gist = {key: value for key, value in obj.items() if key not in ("metadata", "status")}
+    gist = without(obj, "metadata", "status")
     gist |= {key: dig(obj, "metadata", key, default={}) for key in ("labels", "annotations")}
-    gist["finalizers"] = dig(obj, "metadata", "finalizers", default=[])
+    gist["finalizers"] = finalizers_of(obj)
     if isinstance(status := obj.get("status", {}), dict) and obj["kind"] != "Pod":
         conditions = [c for c in status.get("conditions") or [] if isinstance(c, dict)]
         gist["conditions"] = {str(c.get("type")): c.get("status") for c in conditions}
@@ -115,9 +125,9 @@ def _gist(obj: Obj) -> Obj:
         gist["status"] = {k: v for k, v in status.items() if is_custom and _is_scalar(v)}
     if obj["kind"] == "Node":
         gist["taints"] = [*map(taint_text, dig(obj, "spec", "taints", default=[]))]
-        gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "taints"}
+        gist["spec"] = without(obj["spec"], "taints")
     if obj["kind"] == "Pod":
-        gist["spec"] = {key: value for key, value in obj["spec"].items() if key != "nodeName"}
+        gist["spec"] = without(obj["spec"], "nodeName")
     if obj["kind"] in ("Pod", "Deployment", "Node"):
         del gist["annotations"]  # controllers keep their books there
     return gist | {"phase": _phase(obj)}

@@ -10,6 +10,7 @@ from devenv.api import aio
 from devenv.environment.install import STEPS
 from devenv.errors import BadInput, Failure
 from devenv.events import Emit, Event, Finished, Working
+from devenv.kube.built_in import namespace_named
 from devenv.kube.client import connect
 from devenv.kube.fields import fields_of
 from devenv.kube.objects import Obj, dig, namespace_of
@@ -51,7 +52,7 @@ async def survey_in(environment: aio.Environment, subject: Subject, emit: Emit) 
 async def _install(environment: aio.Environment, subject: Subject) -> None:
     objects: list[Obj] = [subject.crd]
     if name := namespace_of(subject.sample):
-        objects.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        objects.append(namespace_named(name))
     # In a file, a `${…}` in one of the CRD's descriptions is not taken for a variable.
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "crd.json")

@@ -5,7 +5,6 @@ import re
 import tempfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import yaml
 
@@ -14,6 +13,7 @@ from devenv.errors import Failure
 from devenv.host import commands
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
+from devenv.kube.egress import is_loopback
 from devenv.kube.objects import dig
 from devenv.spec import environment as spec
 
@@ -30,7 +30,7 @@ async def pull(helm: Helm, chart: spec.Helm) -> Path:
     try:
         await helm.run(*command)
     except Failure as error:
-        is_local = urlsplit(reference).hostname in ("127.0.0.1", "::1", "localhost")
+        is_local = is_loopback(reference)
         if not (is_local and "HTTP response to HTTPS client" in error.message):
             raise
         await helm.run(*command, "--plain-http")

@@ -15,7 +15,7 @@ from devenv.kube import crds
 from devenv.kube.client import Client
 from devenv.kube.discovery import served_versions
 from devenv.kube.errors import ApiError, Unreachable
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, name_of, uid_of
+from devenv.kube.objects import Obj, Ref, dig, finalizers_of, is_terminating, name_of, uid_of
 from devenv.kube.resources import CRDS
 from devenv.kube.watch import Mirror
 
@@ -169,7 +169,7 @@ class CrdReadiness:
         if found == TERMINATING:
             with anyio.move_on_after(BLOCKERS_SECONDS), suppress(ApiError, Unreachable):
                 blockers = "; ".join(
-                    f"{Ref.of(obj)} ({', '.join(dig(obj, 'metadata', 'finalizers', default=[]))})"
+                    f"{Ref.of(obj)} ({', '.join(finalizers_of(obj))})"
                     for obj in (await crds.custom_resources(self._client, self._latest[name]))[:10]
                 )
                 return f"{found.why}, and waits for the finalizers of: {blockers or 'itself'}"

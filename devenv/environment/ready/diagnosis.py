@@ -18,6 +18,7 @@ from devenv.kube.objects import (
     taint_text,
     uid_of,
 )
+from devenv.kube.pods import container_statuses, containers_of
 from devenv.kube.resources import EVENTS, NODES, PODS
 
 CANNOT_PULL = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
@@ -30,29 +31,24 @@ def is_current_pod(pod: Obj, workload: Obj) -> bool:
         return Ref.of(pod) == Ref.of(workload)
     template = workload["spec"]["template"]
 
-    def programs(spec: Obj) -> dict[str, object]:
-        containers = [*spec.get("initContainers", []), *spec["containers"]]
-        return {c["name"]: [c.get(k) for k in ("image", "command", "args")] for c in containers}
+    def programs(obj: Obj) -> dict[str, object]:
+        keys = ("image", "command", "args")
+        return {each["name"]: [*map(each.get, keys)] for each in containers_of(obj)}
 
     return (
         namespace_of(pod) == namespace_of(workload)
         and labels_of(template).items() <= labels_of(pod).items()
-        and programs(template["spec"]).items() <= programs(pod["spec"]).items()
+        and programs(template).items() <= programs(pod).items()
     )
 
 
-def containers_of(pod: Obj) -> list[Obj]:
-    status = pod.get("status", {})
-    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
-
-
 def restarts(pod: Obj) -> int:
-    return sum(container["restartCount"] for container in containers_of(pod))
+    return sum(container["restartCount"] for container in container_statuses(pod))
 
 
 async def hopeless(client: Client, pod: Obj, earlier_restarts: int) -> str | None:
     """Why a pod will not get better by waiting. Crashes count only if one happened just now."""
-    for container in containers_of(pod):
+    for container in container_statuses(pod):
         waiting = dig(container, "state", "waiting", default={})
         subject = f"pod {name_of(pod)}, container {container['name']},"
         if waiting.get("reason") in CANNOT_PULL:
@@ -94,7 +90,7 @@ async def endings(client: Client, failed: Obj) -> list[str]:
         f"pod {name_of(pod)}, container {container['name']}: exit code {code}. Its last lines:\n"
         + await last_lines(client, pod, container["name"])
         for pod in pods[-1:]
-        for container in containers_of(pod)
+        for container in container_statuses(pod)
         if (code := dig(container, "state", "terminated", "exitCode"))
     ]
 
@@ -109,7 +105,7 @@ async def explain(client: Client, workload: Obj) -> list[str]:
     for pod in late[:1]:
         reasons += await _pod_reasons(client, pod)
     for obj in [workload, *late[:1]]:
-        about = f"involvedObject.uid={obj['metadata']['uid']},type=Warning"
+        about = f"involvedObject.uid={uid_of(obj)},type=Warning"
         events = await client.items(EVENTS, namespace_of(obj), fields=about)
         told = [e for e in events if e.get("reason") != "FailedScheduling"]
         reasons += [f"{event.get('reason')}: {event.get('message')}" for event in told[-2:]]
@@ -130,7 +126,9 @@ async def _pod_reasons(client: Client, pod: Obj) -> list[str]:
             f"pod {name_of(pod)} is unschedulable: {scheduled.get('message')}",
             *([f"it does not tolerate: {', '.join(sorted(taints))}"] if taints else []),
         ]
-    waiting = filter(None, (dig(container, "state", "waiting") for container in containers_of(pod)))
+    waiting = filter(
+        None, (dig(container, "state", "waiting") for container in container_statuses(pod))
+    )
     reasons = [f"{each.get('reason')} {each.get('message', '')}" for each in waiting]
     reasons = reasons or [condition(pod, "Ready").get("message", "no reason is given")]
     return [f"pod {name_of(pod)} is not Ready: {reason}" for reason in reasons]

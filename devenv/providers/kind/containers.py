@@ -6,13 +6,13 @@ that devenv makes has a mount at a path with a random part.
 
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from devenv.host.engine import Engine
 from devenv.host.folders import write_private
 from devenv.host.workspace import Workspace
-from devenv.kube.objects import Obj, dig
+from devenv.kube.objects import Obj, dig, timestamp
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,12 @@ class Containers:
         if not (ids := [container.id for container in containers if not container.is_running]):
             return {}
         await self.engine.output("start", *ids)
-        started = {
-            Container.inspected(found).name: datetime.fromisoformat(found["State"]["StartedAt"])
+        return {
+            Container.inspected(found).name: timestamp(
+                datetime.fromisoformat(found["State"]["StartedAt"])
+            )
             for found in await self.engine.inspect("container", *ids)
         }
-        return {name: f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" for name, at in started.items()}
 
     async def remove(self) -> None:
         """As `kind delete cluster`, but by id, and with no kubeconfig to edit."""

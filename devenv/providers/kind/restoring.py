@@ -15,7 +15,19 @@ from devenv.kube.built_in import defined_by
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
 from devenv.kube.errors import ApiError, UnknownKind
-from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, namespace_of
+from devenv.kube.objects import (
+    Obj,
+    Ref,
+    dig,
+    finalizers_of,
+    is_terminating,
+    labels_of,
+    name_of,
+    namespace_of,
+    owners_of,
+    uid_of,
+    without,
+)
 from devenv.kube.resources import API_SERVICES, CRDS, EVENTS, NAMESPACES, NODES, PODS
 from devenv.kube.snapshot import ObjectChange, Snapshot
 from devenv.kube.stages import INTERCEPTORS
@@ -61,7 +73,7 @@ class Baseline:
         ref = Ref.of(obj)
         match ref.group, ref.kind:
             case ("", "Pod") | ("discovery.k8s.io", "EndpointSlice"):
-                owners = dig(obj, "metadata", "ownerReferences", default=[])
+                owners = owners_of(obj)
                 return ref.namespace != "default" and any(
                     Ref.of(owner | {"metadata": {"name": owner["name"], "namespace": namespace}})
                     in self.objects
@@ -158,11 +170,11 @@ async def _undo(client: Client, baseline: Baseline, live: Objects) -> None:
 async def _end_pods(client: Client, pods: list[Obj]) -> None:
     """With no grace, a pod leaves the API while its containers still run and hold their ports."""
     await _delete(client, pods, grace_seconds=1)
-    uids = {pod["metadata"]["uid"] for pod in pods}
+    uids = {uid_of(pod) for pod in pods}
     with anyio.move_on_after(POD_SECONDS):
         await wait_until(
             Mirror(client, PODS),
-            lambda now: uids.isdisjoint(pod["metadata"]["uid"] for pod in now.values()),
+            lambda now: uids.isdisjoint(uid_of(pod) for pod in now.values()),
         )
         return
     raise Breakage(f"pods that were still running after {POD_SECONDS} s")
@@ -175,7 +187,7 @@ async def _delete(client: Client, objects: Iterable[Obj], grace_seconds: int = 0
         resource, name, namespace = await client.resource_of(obj), name_of(obj), namespace_of(obj)
         if not (is_terminating(obj) and resource in (NAMESPACES, CRDS)):
             await client.delete(resource, name, namespace, grace_seconds=grace_seconds)
-        finalizers = dig(obj, "metadata", "finalizers", default=[])
+        finalizers = finalizers_of(obj)
         # Without its own finalizer, a CRD would leave objects in the store for its successor.
         kept = [each for each in finalizers if each.endswith(".apiextensions.k8s.io")]
         if kept != finalizers:
@@ -201,8 +213,7 @@ async def _attempt(request: Awaitable[object]) -> None:
 
 
 def _unversioned(obj: Obj) -> Obj:
-    bookkeeping = ("resourceVersion", "managedFields")
-    return obj | {"metadata": {k: v for k, v in obj["metadata"].items() if k not in bookkeeping}}
+    return obj | {"metadata": without(obj["metadata"], "resourceVersion", "managedFields")}
 
 
 def _lasting_status(obj: Obj) -> Obj:
