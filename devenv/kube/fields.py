@@ -1,11 +1,10 @@
 """The fields of an object, and copies of it with one field changed."""
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Final
 
+from devenv.kube.difference import field_path
 from devenv.kube.objects import Obj
 
 ABSENT: Final = object()  # unlike None, which a nullable field may hold
@@ -40,7 +39,7 @@ class Field:
             field = field.parent
 
     def __str__(self) -> str:
-        return "".join(map(_spelt, self.path)).removeprefix(".")
+        return spelt(self.path)
 
 
 def fields_of(obj: Obj, schema: Obj) -> Iterator[Field]:
@@ -56,6 +55,17 @@ def schema_of(key: str, parent: Obj) -> Obj:
     """Empty where the schema keeps unknown fields."""
     found = parent.get("properties", {}).get(key, parent.get("additionalProperties"))
     return found if isinstance(found, dict) else {}
+
+
+def spelt(path: Path) -> str:
+    """As differences are printed, and as `capture` and `accept` take it."""
+    text = ""
+    for step in path:
+        if isinstance(step, str):
+            text = field_path(text, step)
+        elif step.keys:
+            text += f"[{','.join(f'{key}={value}' for key, value in step.keys)}]"
+    return text
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -97,9 +107,3 @@ def _children(field: Field) -> Iterator[tuple[str | Item, Obj, Any]]:
     elif names := field.schema.get("x-kubernetes-list-map-keys"):
         for item in field.value or []:
             yield Item(tuple((name, item.get(name)) for name in names)), field.schema["items"], item
-
-
-def _spelt(step: str | Item) -> str:
-    if isinstance(step, Item):
-        return f"[{','.join(f'{key}={value}' for key, value in step.keys)}]"
-    return f".{step}" if re.fullmatch(r"[\w-]+", step) else f"[{json.dumps(step)}]"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from devenv.kube import built_in
-from devenv.kube.difference import ITEM_KEYS, field_path
+from devenv.kube.difference import ITEM_KEYS
 from devenv.kube.fields import Item, Path
 from devenv.kube.objects import Obj, without
 from devenv.search.patterns import TIME, UID, VOLATILE_KEYS
@@ -63,17 +63,6 @@ def pattern_of(fact: Fact, value: Any = None) -> Obj:
         else:
             pattern = {step: pattern}
     return pattern if fact.path else {}
-
-
-def spelt(path: Path) -> str:
-    """As `capture` and `accept` take it."""
-    text = ""
-    for step in path:
-        if isinstance(step, str):
-            text = field_path(text, step)
-        elif step.keys:
-            text += "[{}={}]".format(*step.keys[0])
-    return text
 
 
 def shown(value: Any, width: int) -> str:

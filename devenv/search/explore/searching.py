@@ -12,12 +12,12 @@ import anyio
 from devenv.concurrency import each
 from devenv.errors import BadInput, Breakage
 from devenv.events import Emit, Event, Notice, Working
+from devenv.kube.fields import spelt
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import runner
 from devenv.search.explore import findings, learning, trials
 from devenv.search.explore.bench import Bench
 from devenv.search.explore.confirming import Dismissed, confirm
-from devenv.search.explore.facts import spelt
 from devenv.search.explore.findings import Alarm
 from devenv.search.explore.report import Entry, Finding, Report
 from devenv.search.explore.symptoms import PATIENCE

@@ -11,13 +11,13 @@ from textwrap import shorten
 from typing import Any, get_args
 
 from devenv.errors import Failure, Timeout
-from devenv.kube.fields import Path
+from devenv.kube.fields import Path, spelt
 from devenv.kube.matching import matches
 from devenv.kube.objects import Obj, Ref, dig, without
 from devenv.kube.proxy.faults import LASTING
 from devenv.scenario.expecting import Unmet
 from devenv.search import patterns
-from devenv.search.explore.facts import EACH, EXISTS, TERMINATING, Fact, pattern_of, shown, spelt
+from devenv.search.explore.facts import EACH, EXISTS, TERMINATING, Fact, pattern_of, shown
 from devenv.search.explore.history import RATE_SECONDS, History, Target
 from devenv.search.explore.states import Difference, Noise, Subject
 from devenv.search.explore.trials import Checkpoint, duration
