@@ -16,6 +16,7 @@ from devenv.scenario import evidence
 from devenv.scenario.selecting import Selection
 from devenv.scenario.session import Outcome, Session
 from devenv.spec import steps, symptoms
+from devenv.text import shortened
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -157,7 +158,7 @@ class AsyncEnvironment:
         processes = self._session.scope.processes
         logs = {name: gathered.files.get(f"logs/{name}.log", "") for name in processes}
         return {
-            name: "\n".join(line[:400] for line in log.splitlines()[-LAST_LINES:])
+            name: "\n".join(map(shortened, log.splitlines()[-LAST_LINES:]))
             for name, log in logs.items()
         }
 

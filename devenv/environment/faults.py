@@ -12,18 +12,10 @@ from anyio.abc import TaskGroup, TaskStatus
 from devenv.concurrency import background
 from devenv.environment import proxying
 from devenv.host.workspace import Workspace
-from devenv.kube.client import Client
 from devenv.kube.objects import Obj
-from devenv.kube.resources import NAMESPACES
 from devenv.spec.faults import Fault
 
 Act = Callable[[str], Awaitable[object]]  # on a component
-
-
-async def revision(client: Client) -> str:
-    """Where the cluster's store is now: a resourceVersion for `stale`."""
-    listed = await client.request("GET", NAMESPACES.path(), params={"limit": 1})
-    return str(listed["metadata"]["resourceVersion"])
 
 
 @asynccontextmanager

@@ -169,8 +169,7 @@ class Install:
 
     async def note_beginning(self, namespace: str) -> None:
         with suppress(ApiError):  # then a Job that expires unseen has not completed
-            none = await self.client.listing(JOBS, namespace, fields="metadata.name=-")
-            self.began_at = none.resource_version
+            self.began_at = await self.client.revision(JOBS, namespace)
 
     def working(self, activity: str) -> None:
         self.environment.emit(Working(self.component.name, activity))

@@ -1,6 +1,5 @@
 """What an environment's processes and pods printed."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 
@@ -13,18 +12,17 @@ from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
 from devenv.environment.state import State
 from devenv.errors import BadInput
-from devenv.host.daemons import Daemon
+from devenv.host.daemons import Daemon, LogReader
 from devenv.host.workspace import Workspace
 from devenv.kube.client import Client, connect
 from devenv.kube.errors import ApiError
-from devenv.kube.objects import Obj, dig, label_query, labels_of, name_of, name_query, namespace_of
+from devenv.kube.objects import Obj, dig, label_query, labels_of, name_of, name_query
 from devenv.kube.resources import PODS
 from devenv.providers.registry import provider_class
 from devenv.spec.problems import suggestion
 
 Show = Callable[[str, str], None]  # a source, and one line of it
 FOLLOW_PAUSE_SECONDS = 0.1
-FOLLOW_SECONDS = 24 * 3600
 
 
 async def read(workspace: Workspace, component: str | None, follow: bool, shown: Show) -> None:
@@ -46,20 +44,14 @@ async def read(workspace: Workspace, component: str | None, follow: bool, shown:
 
 
 async def _read_daemon(daemon: Daemon, follow: bool, show: Show) -> None:
-    while daemon.log.exists():  # one whose build failed has none
-        with daemon.log.open(errors="replace") as log:
-            line = ""
-            while True:
-                while (line := line + log.readline()).endswith("\n"):
-                    show(daemon.name, line.removesuffix("\n"))
-                    line = ""
-                if not (follow and daemon.log.exists()):
-                    if line:
-                        show(daemon.name, line)
-                    return
-                if not os.path.samestat(os.fstat(log.fileno()), daemon.log.stat()):
-                    break  # it has been rotated
-                await anyio.sleep(FOLLOW_PAUSE_SECONDS)
+    reader = LogReader(daemon, from_start=True)
+    while True:
+        is_last = not (follow and daemon.log.exists())
+        for line in reader.new_lines(is_ended=is_last):
+            show(daemon.name, line)
+        if is_last:
+            return
+        await anyio.sleep(FOLLOW_PAUSE_SECONDS)
 
 
 async def _read_pods(workspace: Workspace, entries: list[Entry], follow: bool, show: Show) -> None:
@@ -81,11 +73,9 @@ async def _read_pods(workspace: Workspace, entries: list[Entry], follow: bool, s
 
 async def _read_container(client: Client, pod: Obj, name: str, follow: bool, show: Show) -> None:
     source = f"{name_of(pod)}/{name}"
-    path = PODS.path(name_of(pod), namespace_of(pod), "log")
-    params = {"container": name, "follow": follow and "true"}
     try:
-        async with client.transport.open("GET", path, params=params, seconds=FOLLOW_SECONDS) as log:
-            async for line in log.content:
-                show(source, line.decode(errors="replace").removesuffix("\n"))
+        async with client.pod_lines(pod, name, follow=follow) as lines:
+            async for line in lines:
+                show(source, line)
     except ApiError as error:
         show(source, f"({error})")

@@ -9,14 +9,16 @@ import os
 import signal
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NoReturn
 
 from devenv.host import locks
+from devenv.text import shortened
 
 MARK = "DEVENV_PROCESS"
-LINE_WIDTH = 400
+LONGEST_LINE = 2**20
 KEEPER = Path(__file__).with_name("keeper.py")
 
 
@@ -135,7 +137,39 @@ class Daemon:
     def tail(self, lines: int = 10) -> str:
         """Of its latest run alone."""
         latest = self.latest_output().splitlines()[-lines:]
-        return "\n".join(line[:LINE_WIDTH] + "…" * (len(line) > LINE_WIDTH) for line in latest)
+        return "\n".join(map(shortened, latest))
 
     def exit_report(self) -> str:
         return f"{self.name} {self.ending()}. Its last lines:\n{self.tail() or '(none)'}"
+
+
+class LogReader:
+    """A place in a daemon's log, which it keeps across a rotation."""
+
+    def __init__(self, daemon: Daemon, *, from_start: bool = False) -> None:
+        self._files = (daemon.log.with_name(f"{daemon.log.name}.old"), daemon.log)
+        self._inode, self._offset, self._rest = 0, 0, b""
+        with suppress(FileNotFoundError):
+            status = daemon.log.stat()
+            self._inode, self._offset = status.st_ino, 0 if from_start else status.st_size
+
+    def new_lines(self, is_ended: bool) -> list[str]:
+        *lines, self._rest = (self._rest + self._read()).split(b"\n")
+        if self._rest and (is_ended or len(self._rest) > LONGEST_LINE):
+            lines, self._rest = [*lines, self._rest], b""
+        return [line.decode(errors="replace").removesuffix("\r") for line in lines]
+
+    def _read(self) -> bytes:
+        old, current = self._files
+        read = b""
+        with suppress(FileNotFoundError), current.open("rb") as file:
+            if (inode := os.fstat(file.fileno()).st_ino) != self._inode:
+                with suppress(FileNotFoundError), old.open("rb") as rotated:
+                    is_ours = os.fstat(rotated.fileno()).st_ino == self._inode
+                    rotated.seek(self._offset if is_ours else 0)
+                    read = rotated.read()
+                self._inode, self._offset = inode, 0
+            file.seek(self._offset)
+            read += file.read()
+            self._offset = file.tell()
+        return read

@@ -11,12 +11,14 @@ import tenacity
 
 from devenv.kube.errors import ApiError, UnknownKind, is_throttled
 from devenv.kube.objects import Obj, group_of, name_of, namespace_of
-from devenv.kube.resources import PODS, Resource, api_path
+from devenv.kube.resources import NAMESPACES, PODS, Resource, api_path
 
 if TYPE_CHECKING:
     from devenv.kube.transport import Transport
 
 PAGE_SIZE = 500
+FOLLOW_SECONDS = 24 * 3600
+LONGEST_LINE = 2**20
 JSON = "application/json"
 METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 PatchType = Literal["merge", "strategic-merge", "json"]
@@ -66,6 +68,22 @@ class Client:
         path = PODS.path(name_of(pod), namespace_of(pod), "log")
         log = await self.read("GET", path, params={"container": container, "tailLines": lines})
         return log.decode(errors="replace")
+
+    @asynccontextmanager
+    async def pod_lines(
+        self, pod: Obj, container: str, *, follow: bool = True, from_start: bool = True
+    ) -> AsyncIterator[AsyncIterator[str]]:
+        """Of its log, which is open once the block is entered."""
+        path = PODS.path(name_of(pod), namespace_of(pod), "log")
+        params = {"container": container, "follow": follow and "true"}
+        params["tailLines"] = not from_start and "0"
+        async with self.transport.open("GET", path, params=params, seconds=FOLLOW_SECONDS) as log:
+            yield _lines(log.content.iter_any())
+
+    async def revision(self, resource: Resource = NAMESPACES, namespace: str = "") -> str:
+        """Where the cluster's store is now, as a resourceVersion."""
+        listed = await self.request("GET", resource.path(namespace=namespace), params={"limit": 1})
+        return str(listed["metadata"]["resourceVersion"])
 
     async def served(self, api_version: str) -> list[Resource]:
         """What one API version serves now. Asking for one alone, no broken API gets in the way."""
@@ -214,3 +232,14 @@ class Client:
             if error.status != 404:
                 raise
             return None
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[str]:
+    rest = b""
+    async for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        rest = rest[:LONGEST_LINE]
+        for line in lines:
+            yield line.decode(errors="replace").removesuffix("\r")
+    if rest:
+        yield rest.decode(errors="replace")

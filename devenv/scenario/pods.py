@@ -12,9 +12,8 @@ from devenv.kube.objects import Obj, dig, is_terminating, labels_of, name_of, na
 from devenv.kube.pods import container_statuses
 from devenv.kube.resources import PODS
 from devenv.kube.watch import Mirror
-from devenv.scenario.symptoms import LONGEST_LINE, Symptoms
+from devenv.scenario.symptoms import Symptoms
 
-FOLLOW_SECONDS = 24 * 3600
 NODE_STOPPED = "Unknown"  # the reason that a kubelet gives for what ended while it was away
 
 
@@ -96,20 +95,14 @@ class Pods:
     async def _follow(
         self, component: str, pod: Obj, name: str, is_past: bool, *, task_status: TaskStatus[None]
     ) -> None:
-        path = PODS.path(name_of(pod), namespace_of(pod), "log")
-        params = {"container": name, "follow": "true", "tailLines": is_past and "0"}
-        transport, is_open, rest = self._environment.client.transport, False, b""
+        client, is_open = self._environment.client, False
         with suppress(DevenvError):  # the pod has gone, or its node has
-            async with transport.open("GET", path, params=params, seconds=FOLLOW_SECONDS) as log:
+            async with client.pod_lines(pod, name, from_start=not is_past) as lines:
                 is_open = True
                 task_status.started()
-                async for chunk in log.content.iter_any():
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    rest = rest[:LONGEST_LINE]
-                    for line in lines:
-                        text = line.decode(errors="replace").removesuffix("\r")
-                        self._symptoms.add(
-                            "Log", component, line=text, pod=name_of(pod), container=name
-                        )
+                async for line in lines:
+                    self._symptoms.add(
+                        "Log", component, line=line, pod=name_of(pod), container=name
+                    )
         if not is_open:
             task_status.started()

@@ -77,7 +77,7 @@ async def opened(environment: LiveEnvironment, redactor: Redactor) -> AsyncItera
                     await pods.add(component.name, is_new=False)
             tasks.start_soon(symptoms.keep_up)
             session = Session(environment, recorder, symptoms, pods)
-            recorder.note_action(await faults.revision(environment.client))
+            recorder.note_action(await environment.client.revision())
             injecting = faults.injecting(workspace, kill=session._kill, start=session._start)
             async with injecting as session.faults:
                 yield session
@@ -157,7 +157,7 @@ class Session:
             self.scope.repeated.clear()  # Python may reuse a name, which then means the latest
         self.environment.plan.variables.values.update(outcome.captured)
         if step.name and self.has_operator:
-            self._endings[step.name] = await faults.revision(self.environment.client)
+            self._endings[step.name] = await self.environment.client.revision()
         return outcome
 
     async def settle(self, is_enough: Callable[[float], bool], within: float) -> None:
@@ -216,7 +216,7 @@ class Session:
         seconds = getattr(step, "within", None) or WITHIN_SECONDS
         if isinstance(step, steps.Delete | steps.Run):  # which may count on garbage collection
             await environment.provider.learn_kinds(environment.client, wait=True)
-        revision, beginning = await faults.revision(environment.client), self.symptoms.now()
+        revision, beginning = await environment.client.revision(), self.symptoms.now()
         written: list[Ref] = []
         is_new_action = not self.is_concluding
         self.pace.note_action()
@@ -248,7 +248,7 @@ class Session:
                 self.recorder.note_action(revision, [*written, *map(Ref.of, outcome.objects)])
         if is_new_action and isinstance(step, steps.Run | steps.Install):
             # What those wrote is not known, so all that has changed by now may be their own.
-            self.recorder.note_action(await faults.revision(environment.client))
+            self.recorder.note_action(await environment.client.revision())
 
     async def _control(self, step: steps.Control) -> None:
         provider, name = self.environment.provider, step.target

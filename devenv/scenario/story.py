@@ -22,6 +22,7 @@ from devenv.kube.objects import (
 from devenv.kube.resources import CRDS
 from devenv.scenario import symptoms
 from devenv.scenario.recording import Moment, Sighting
+from devenv.text import shortened
 
 MAX_LINES = 14
 MAX_FIELDS = 6
@@ -106,7 +107,7 @@ def describe(before: Obj | None, after: Obj | None) -> list[str] | None:
 
 def event_text(event: Obj) -> str:
     message = " ".join(event.get("message", "").split())
-    return f"{event.get('reason')}: {message if len(message) <= 130 else message[:129] + '…'}"
+    return f"{event.get('reason')}: {shortened(message, 129)}"
 
 
 def _phase(obj: Obj) -> Any:

@@ -4,20 +4,19 @@ import json
 import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
 from typing import IO, NamedTuple, NoReturn
 
 import anyio
 
 from devenv.environment import activity
-from devenv.host.daemons import Daemon
+from devenv.host.daemons import LogReader
 from devenv.host.workspace import Workspace
 from devenv.kube.objects import Obj
 from devenv.kube.proxy import requests
 from devenv.spec.symptoms import API_VERSION
+from devenv.text import shortened
 
 PAUSE_SECONDS = 0.05
-LONGEST_LINE = 2**20
 
 
 class Death(NamedTuple):
@@ -35,12 +34,12 @@ class Symptoms:
         self.refreshers: list[Callable[[], Awaitable[None]]] = []  # of sources that may lag
         self._workspace, self._spool, self._tell = workspace, spool, tell
         self._requests = activity.reader(workspace)
-        self._logs: dict[str, _Log] = {}
+        self._logs: dict[str, LogReader] = {}
         self._running: set[str] = set()
 
     def follow(self, process: str) -> None:
         """Its lines, from now on."""
-        self._logs.setdefault(process, _Log(self._workspace.process(process)))
+        self._logs.setdefault(process, LogReader(self._workspace.process(process)))
 
     def set_running(self, process: str, is_running: bool) -> None:
         """Only the end of a process that ought to be running is an Exit."""
@@ -104,7 +103,7 @@ def describe(seen: Obj) -> str:
     if seen["kind"] == "Request":
         return f"{who}: {requests.describe(seen)}"
     if seen["kind"] == "Log":
-        return f"{who}: {seen['line'][:400]}{'…' * (len(seen['line']) > 400)}"
+        return f"{who}: {shortened(seen['line'])}"
     if "signal" in seen:
         return f"{who} was killed by signal {seen['signal']}"
     return f"{who} exited with code {seen['code']}"
@@ -114,34 +113,3 @@ def _ending(code: int | None) -> dict[str, int]:
     """As a container's is told. With no code, its keeper was killed too."""
     code = -9 if code is None else code
     return {"code": code} if code >= 0 else {"code": 128 - code, "signal": -code}
-
-
-class _Log:
-    """A place in a daemon's log, which it keeps across a rotation."""
-
-    def __init__(self, daemon: Daemon) -> None:
-        self._files = (daemon.log.with_name(f"{daemon.log.name}.old"), daemon.log)
-        self._inode, self._offset, self._rest = 0, 0, b""
-        with suppress(FileNotFoundError):
-            self._inode, self._offset = (status := daemon.log.stat()).st_ino, status.st_size
-
-    def new_lines(self, is_ended: bool) -> list[str]:
-        *lines, self._rest = (self._rest + self._read()).split(b"\n")
-        if self._rest and (is_ended or len(self._rest) > LONGEST_LINE):
-            lines, self._rest = [*lines, self._rest], b""
-        return [line.decode(errors="replace").removesuffix("\r") for line in lines]
-
-    def _read(self) -> bytes:
-        old, current = self._files
-        read = b""
-        with suppress(FileNotFoundError), current.open("rb") as file:
-            if (inode := os.fstat(file.fileno()).st_ino) != self._inode:
-                with suppress(FileNotFoundError), old.open("rb") as rotated:
-                    is_ours = os.fstat(rotated.fileno()).st_ino == self._inode
-                    rotated.seek(self._offset if is_ours else 0)
-                    read = rotated.read()
-                self._inode, self._offset = inode, 0
-            file.seek(self._offset)
-            read += file.read()
-            self._offset = file.tell()
-        return read

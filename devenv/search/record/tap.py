@@ -15,7 +15,6 @@ import aiohttp
 import anyio
 from aiohttp import web
 
-from devenv.environment import faults
 from devenv.environment.live import LiveEnvironment
 from devenv.errors import BadInput, DevenvError
 from devenv.kube import proxy
@@ -150,7 +149,7 @@ class _Tap:
             *(verb, resource, request["name"] or name_of(sent), request["namespace"]),
             *(request["subresource"], sent),
             client=incoming.headers.get("Kubectl-Session", "helm" * agent.startswith("helm")),
-            revision=int(await faults.revision(self.client)),
+            revision=int(await self.client.revision()),
             seconds=self.clock(),
         )
         if verb in ("update", "json", "apply"):

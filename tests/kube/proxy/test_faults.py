@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from devenv.environment import secrets
-from devenv.environment.faults import injecting, revision
+from devenv.environment.faults import injecting
 from devenv.kube import credentials
 from devenv.kube.errors import ApiError, Unreachable
 from devenv.kube.objects import name_of
@@ -193,7 +193,7 @@ async def watch(site, framing, **query):
 @pytest.mark.parametrize("framing", ["json", "protobuf", "websocket"])
 @pytest.mark.parametrize(("do", "after"), [("hold", ["ADDED", "DELETED"]), ("skip", ["ERROR"])])
 async def test_an_open_watch_is_silent_until_heal(site, inject, framing, do, after):
-    async with watch(site, framing, resourceVersion=await revision(site.admin)) as next_event:
+    async with watch(site, framing, resourceVersion=await site.admin.revision()) as next_event:
         await site.admin.create(site.a_map("before", key="x" * 70_000))
         assert name_of((await next_event())["object"]) == "before"
         async with inject(do) as faults:
@@ -209,7 +209,7 @@ async def test_an_open_watch_is_silent_until_heal(site, inject, framing, do, aft
 
 @pytest.mark.parametrize("framing", ["json", "protobuf", "websocket"])
 async def test_a_watch_cannot_resume_over_what_was_skipped(site, inject, framing):
-    before = await revision(site.admin)
+    before = await site.admin.revision()
     async with inject("skip") as faults:
         async with watch(site, framing, resourceVersion=before):
             made = await site.admin.create(site.a_map("a"))
@@ -238,7 +238,7 @@ async def test_after_a_skip_a_client_lists_again_and_misses_the_states_between(s
 
 async def test_a_lagging_server_shows_the_past_only_to_reads_that_allow_it(site, inject, acts):
     await site.admin.create(site.a_map("old"))
-    then = await revision(site.admin)
+    then = await site.admin.revision()
     await site.admin.delete(MAPS, "old", site.name)
     await site.admin.create(site.a_map("new"))
 
