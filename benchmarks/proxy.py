@@ -39,7 +39,7 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 async def measure(plane: Plane, workspace: Workspace, nodes: int, is_proxied: bool) -> Run:
-    kubeconfig, proxy = plane.kubeconfig_of(RELEASE), proxying.daemon(workspace).folder
+    kubeconfig, proxy = plane.kubeconfig_of(RELEASE), workspace.proxy.folder
     controller = ControllerProcess(kubeconfig, workspace.folder / "controller.log")
     try:
         if is_proxied:

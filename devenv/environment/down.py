@@ -51,7 +51,7 @@ async def dismantle(
             await stop(workspace.scratch)  # an interrupted install may still be writing
             await _leave_shared_cluster(workspace, state, emit, prune_data)
     finally:
-        daemons = (workspace.processes, workspace.folder / "proxy")
+        daemons = (workspace.processes, workspace.proxy.folder)
         if any(folder.exists() for folder in (*daemons, workspace.scratch)):
             await stop(*daemons, workspace.scratch, grace_seconds=STOP_SECONDS)
             for folder in daemons:

@@ -12,7 +12,6 @@ import aiohttp
 import anyio
 
 from devenv import __version__
-from devenv.environment.activity import proxy_folder
 from devenv.errors import Breakage
 from devenv.host import locks
 from devenv.host.daemons import Daemon
@@ -36,13 +35,9 @@ class Access:
     kubeconfig: Path
 
 
-def daemon(workspace: Workspace) -> Daemon:
-    return Daemon(proxy_folder(workspace))
-
-
 def start(workspace: Workspace) -> None:
     """Unless it runs. It returns at once, so that the proxy boots while the cluster does."""
-    if not (server := daemon(workspace)).is_running():
+    if not (server := workspace.proxy).is_running():
         (server.folder / proxy.CONTROL_FILE).unlink(missing_ok=True)
         command = [sys.executable, "-m", proxy.__name__, server.folder]
         server.start(command, server.folder, workspace.environ())
@@ -57,7 +52,7 @@ def _version() -> str:
 
 async def _start_this_version(workspace: Workspace) -> None:
     """Another's proxy may take other orders. The new one keeps its ports and credentials."""
-    server = daemon(workspace)
+    server = workspace.proxy
     async with locks.hold(workspace.folder / "proxy-lock"):  # processes start side by side
         if server.is_running() and server.inputs != _version():
             await stop(server.folder)
@@ -68,13 +63,13 @@ async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
     """Lead a process to the server of a kubeconfig, as its user. The result stays the same."""
     await _start_this_version(workspace)
     opened = await order(workspace, "PUT", component, {"upstream": str(upstream.absolute())})
-    folder = proxy.route_folder(proxy_folder(workspace), component)
+    folder = proxy.route_folder(workspace.proxy.folder, component)
     files = folder / proxy.AUTHORITY_FILE, folder / proxy.KUBECONFIG_FILE
     return Access(proxy.HOST, opened["port"], *files)
 
 
 async def close_route(workspace: Workspace, component: str) -> None:
-    if proxy.route_folder(proxy_folder(workspace), component).exists():
+    if proxy.route_folder(workspace.proxy.folder, component).exists():
         await _start_this_version(workspace)
         await order(workspace, "DELETE", component)
 
@@ -89,7 +84,7 @@ async def order(workspace: Workspace, method: str, path: str, body: Obj | None =
 async def ordering(
     workspace: Workspace, method: str, path: str, body: Obj | None = None
 ) -> AsyncIterator[aiohttp.ClientResponse]:
-    server = daemon(workspace)
+    server = workspace.proxy
     try:
         async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
             with anyio.fail_after(ANSWER_SECONDS):

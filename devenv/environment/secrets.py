@@ -22,12 +22,9 @@ ANSWER_SECONDS = 10
 
 
 def remembered(workspace: Workspace) -> Redactor:
-    recall(workspace, redactor := Redactor())
-    return redactor
-
-
-def recall(workspace: Workspace, redactor: Redactor) -> None:
+    redactor = Redactor()
     redactor.follow(workspace.folder)
+    return redactor
 
 
 async def learn(workspace: Workspace, redactor: Redactor) -> Redactor:

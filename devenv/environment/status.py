@@ -145,7 +145,7 @@ def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
             return Health(name, "stopped", f"`devenv start {name}` starts it")
         return _of_daemon(daemon) if daemon.log.exists() else Health(name, state, "never started")
     problems = []
-    proxy = Daemon(activity.proxy_folder(workspace))
+    proxy = workspace.proxy
     if proxy.folder.exists() and not proxy.is_running():  # 0.1 started processes without one
         problems.append(f"the proxy that takes its requests {proxy.ending()}")
     if stand_in := StandInRecord.all(workspace).get(name):

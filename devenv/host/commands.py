@@ -20,17 +20,21 @@ class Completed(NamedTuple):
     stdout: str
     stderr: str
 
+    @property
+    def complaint(self) -> str:
+        """Why it failed, in its own words."""
+        return without_logins((self.stderr.strip() or self.stdout.strip()).removeprefix("Error: "))
+
 
 async def run(
     command: Sequence[object],
     *,
     environ: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    pass_fds: Sequence[int] = (),
 ) -> Completed:
     # Files rather than pipes: a child that the command leaves running would hold a pipe open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-        code = await run_into(stdout, stderr, command, environ=environ, cwd=cwd, pass_fds=pass_fds)
+        code = await run_into(stdout, stderr, command, environ=environ, cwd=cwd)
         stdout.seek(0)
         stderr.seek(0)
         return Completed(code, *(file.read().decode(errors="replace") for file in (stdout, stderr)))
@@ -43,7 +47,6 @@ async def run_into(
     *,
     environ: Mapping[str, str] | None = None,
     cwd: Path | None = None,
-    pass_fds: Sequence[int] = (),
 ) -> int:
     """Run with no input. Cancelling ends the command's whole process group."""
     try:
@@ -54,7 +57,6 @@ async def run_into(
             stderr=stderr,
             env=environ,
             cwd=cwd,
-            pass_fds=pass_fds,
             start_new_session=True,
         )
     except OSError as error:
@@ -74,15 +76,13 @@ async def output(
     *,
     environ: Mapping[str, str] | None = None,
     error: type[DevenvError] = Failure,
-    pass_fds: Sequence[int] = (),
 ) -> str:
     """What a command prints. If it fails, `error` is raised with its own explanation."""
-    code, stdout, stderr = await run(command, environ=environ, pass_fds=pass_fds)
-    if code:
+    done = await run(command, environ=environ)
+    if done.code:
         name = " ".join([Path(str(command[0])).name, *map(str, command[1:2])])
-        told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
-        raise error(f"{name} failed: {without_logins(told)}")
-    return stdout
+        raise error(f"{name} failed: {done.complaint}")
+    return done.stdout
 
 
 def without_logins(text: str) -> str:

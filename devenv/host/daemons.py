@@ -68,16 +68,16 @@ class Daemon:
         (self.folder / "exit").unlink(missing_ok=True)
         (self.folder / "stopped").touch()
 
-    def start(self, command: Sequence[object], cwd: Path, environ: Mapping[str, str]) -> int:
-        """Start it, having stopped it first. Returns the log's offset where this run begins."""
+    def start(self, command: Sequence[object], cwd: Path, environ: Mapping[str, str]) -> None:
+        """Start it, having stopped it first."""
         import subprocess
 
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for outdated in ("exit", "stopped", "inputs"):
             (self.folder / outdated).unlink(missing_ok=True)
         self.log.touch()
-        offset = self.log.stat().st_size
-        (self.folder / "began").write_text(f"{self.log.stat().st_ino} {offset}")
+        log = self.log.stat()
+        (self.folder / "began").write_text(f"{log.st_ino} {log.st_size}")
         keeper = [sys.executable, "-I", "-S", KEEPER, self.log, self.folder / "exit"]
         lock = os.open(self.folder, os.O_RDONLY)
         try:
@@ -96,7 +96,6 @@ class Daemon:
             )
         finally:
             os.close(lock)
-        return offset
 
     async def fail_on_exit(self, error: type[Exception]) -> NoReturn:
         """Wait for it to end, and then raise `error` with its last lines."""

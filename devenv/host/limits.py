@@ -3,6 +3,8 @@
 import resource
 from contextlib import suppress
 
+import psutil
+
 OPEN_FILES = 10240  # the most that every macOS grants; it begins with 256
 
 
@@ -18,3 +20,7 @@ def allow_open_files() -> None:
 def has_room_for(files: int) -> bool:
     soft, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
     return soft == resource.RLIM_INFINITY or files <= soft
+
+
+def can_open(more: int) -> bool:
+    return has_room_for(OPEN_FILES) or has_room_for(psutil.Process().num_fds() + more)

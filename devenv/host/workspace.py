@@ -53,6 +53,11 @@ class Workspace:
         return self.folder / "processes"
 
     @property
+    def proxy(self) -> Daemon:
+        """It takes the processes' requests."""
+        return Daemon(self.folder / "proxy")
+
+    @property
     def stand_ins(self) -> Path:
         return self.folder / "stand-ins"
 

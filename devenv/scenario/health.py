@@ -6,7 +6,6 @@ from typing import NoReturn
 
 import anyio
 
-from devenv.environment import proxying
 from devenv.environment.live import LiveEnvironment
 from devenv.errors import Breakage, DevenvError
 from devenv.host import frozen
@@ -80,5 +79,5 @@ class HealthCheck:
 
     def _servers(self) -> list[Daemon]:
         workspace = self._environment.workspace
-        proxy = proxying.daemon(workspace)
+        proxy = workspace.proxy
         return [*workspace.server_daemons(), *([proxy] if proxy.log.exists() else [])]

@@ -1,6 +1,5 @@
 """Recording, from watches, every change in the cluster while steps are performed."""
 
-import resource as limits
 import secrets
 import time
 from collections import Counter
@@ -9,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import anyio
-import psutil
 from anyio.abc import TaskGroup
 
 from devenv.concurrency import each
+from devenv.host import limits
 from devenv.kube import crds, snapshot
 from devenv.kube.client import Client
 from devenv.kube.discovery import watchable_resources
@@ -32,8 +31,7 @@ BEGIN_SECONDS = 30
 LULL_SECONDS = 0.02
 DELIVERY_SECONDS = 0.004
 LONGEST_LULL_WAIT = 0.2
-ENOUGH_FILES = 10000
-SPARE_FILES = 100
+SPARE_FILES = 100  # each watch holds a connection, and a hard limit on open files may be low
 
 
 class Moment(NamedTuple):
@@ -138,7 +136,7 @@ class Recorder:
                 async with self._first_lists:
                     self._note(resource, mirror, await anext(mirror), is_news=is_new)
                 listed.set()
-                if not _can_open_more() and resource.kind != "Secret":
+                if not limits.can_open(SPARE_FILES) and resource.kind != "Secret":
                     self._unwatched[resource] = mirror  # it is listed at the end of each step
                     return
                 async for changes in mirror:
@@ -176,9 +174,3 @@ def _revision(obj: Obj) -> int:
 
 def _lean(obj: Obj) -> Obj:
     return obj | {"metadata": without(obj["metadata"], "managedFields")}
-
-
-def _can_open_more() -> bool:
-    """Each watch holds a connection, and a hard limit on open files may be low."""
-    allowed, _ = limits.getrlimit(limits.RLIMIT_NOFILE)
-    return not 0 < allowed < ENOUGH_FILES or psutil.Process().num_fds() + SPARE_FILES < allowed

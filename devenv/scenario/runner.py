@@ -134,7 +134,7 @@ class Player:
                 result.kept = cluster.workspace.name
 
     async def _conclude(self, result: Result, workspace: Workspace, redactor: Redactor) -> None:
-        secrets.recall(workspace, redactor)
+        redactor.follow(workspace.folder)
         gathered = None
         if self.settings.artifacts or (self.settings.evidence and not result.ok):
             gathered = await evidence.gather(workspace, result.scenario.preview.cluster, redactor)

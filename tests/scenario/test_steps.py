@@ -10,8 +10,9 @@ import pytest
 from devenv.concurrency import background
 from devenv.errors import BadInput, Failure
 from devenv.events import ignore
+from devenv.host import limits
 from devenv.kube.redaction import Redactor
-from devenv.scenario import judging, recording
+from devenv.scenario import judging
 from devenv.scenario.expecting import Unmet
 from devenv.scenario.health import ComponentDied
 from devenv.scenario.results import Result
@@ -506,8 +507,7 @@ async def test_an_absence_that_ends_a_scenario_has_to_last(judge):
 
 
 async def test_kinds_that_no_file_is_left_to_watch_are_still_recorded(environment, monkeypatch):
-    monkeypatch.setattr(recording, "SPARE_FILES", 10**9)
-    monkeypatch.setattr(recording, "ENOUGH_FILES", 10**12)
+    monkeypatch.setattr(limits, "can_open", lambda more: False)
     async with opened(environment, Redactor()) as session:
         await environment.client.create(named("Namespace", "listed"))
         assert await session.recorder.has_seen("Namespace", "listed")

@@ -42,13 +42,12 @@ class Helm:
         return hurried | inherited | {"HELM_DRIVER": "secret", **self.settings}
 
     async def run(self, *arguments: object, on_warning: Callable[[str], None] = unheard) -> str:
-        code, stdout, stderr = await commands.run([self.binary, *arguments], environ=self.environ)
-        for warning in dict.fromkeys(map("".join, WARNING.findall(stderr))):
+        done = await commands.run([self.binary, *arguments], environ=self.environ)
+        for warning in dict.fromkeys(map("".join, WARNING.findall(done.stderr))):
             on_warning(warning.replace('\\"', '"'))
-        if code:
-            told = (stderr.strip() or stdout.strip()).removeprefix("Error: ")
-            raise Failure(f"helm {arguments[0]} failed: {commands.without_logins(told)}")
-        return stdout
+        if done.code:
+            raise Failure(f"helm {arguments[0]} failed: {done.complaint}")
+        return done.stdout
 
     def options(self, chart: spec.Helm, values: Obj) -> list[str]:
         """Its namespace and values. Helm reads `--values` as a line of CSV."""

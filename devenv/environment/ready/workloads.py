@@ -31,9 +31,7 @@ class Rollouts:
     note: Callable[[str], None]
     on_late: Callable[[Obj], Awaitable[None]]  # may help a workload, or raise if nothing can
     since: str = ""  # a resource version from before the Jobs were made
-    completed: set[str] = field(
-        default_factory=set
-    )  # Jobs' keys; it adds those that it sees complete
+    completed: set[str] = field(default_factory=set)  # Jobs' keys, to which it adds
     _late: dict[str, Obj] = field(default_factory=dict)
     _lateness: anyio.Event = field(default_factory=anyio.Event)
     _hopeless: dict[str, str] = field(default_factory=dict)

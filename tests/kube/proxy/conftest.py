@@ -48,4 +48,4 @@ async def site(plane):
     async with connect(plane.kubeconfig) as admin, connect(access.kubeconfig) as client:
         await admin.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         yield Site(workspace, plane, name, access, admin, client, activity.reader(workspace))
-    assert "Traceback" not in proxying.daemon(workspace).output()
+    assert "Traceback" not in workspace.proxy.output()

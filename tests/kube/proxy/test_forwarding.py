@@ -141,7 +141,7 @@ async def test_a_watch_carries_each_event_at_once_however_large(site):
 
 async def test_a_killed_proxy_comes_back_where_its_processes_look_for_it(site):
     before = site.access.kubeconfig.read_bytes()
-    await stop(proxying.daemon(site.workspace).folder)
+    await stop(site.workspace.proxy.folder)
     with pytest.raises(Unreachable):
         await site.client.version()
     await proxying.route(site.workspace, f"{site.name}-other", site.plane.kubeconfig)
@@ -156,7 +156,7 @@ async def test_a_killed_proxy_comes_back_where_its_processes_look_for_it(site):
 
 
 async def test_a_proxy_is_replaced_only_if_another_version_started_it(site):
-    server = proxying.daemon(site.workspace)
+    server = site.workspace.proxy
 
     async def control_after_routing():
         async with anyio.create_task_group() as tasks:
