@@ -10,7 +10,7 @@ from devenv.api import arguments
 from devenv.api.arguments import Data, Duration, StrPath
 from devenv.concurrency import background
 from devenv.errors import BadInput, DevenvError, Failure
-from devenv.kube.egress import is_loopback
+from devenv.kube.http_proxy import is_loopback
 from devenv.kube.objects import Obj, label_query, name_query
 from devenv.scenario import evidence
 from devenv.scenario.selecting import Selection

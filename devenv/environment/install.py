@@ -20,7 +20,7 @@ from devenv.environment.ready import rollout
 from devenv.environment.ready.workloads import Rollouts
 from devenv.environment.report import ComponentResult
 from devenv.environment.stand_in import refusals, takeover
-from devenv.environment.state import Record
+from devenv.environment.state import ComponentRecord
 from devenv.errors import DevenvError, Failure
 from devenv.events import Finished
 from devenv.kube.objects import Obj, Ref, condition, name_of
@@ -131,7 +131,7 @@ async def apply_manifests(
     """
     fields = {"name": STEPS, "manifests": named, "timeout": seconds}
     component = Component.model_validate(fields, context={"folder": folder})
-    install = Install(environment, component, Record("manifests"), ComponentResult(STEPS))
+    install = Install(environment, component, ComponentRecord("manifests"), ComponentResult(STEPS))
     environment.extra_holders.add(STEPS)
     objects = await sources.objects_of(
         component, environment.kubectl, install.note, environment.images
@@ -148,10 +148,10 @@ async def apply_manifests(
     return applier.written
 
 
-def _record(environment: LiveEnvironment, component: Component) -> Record:
+def _record(environment: LiveEnvironment, component: Component) -> ComponentRecord:
     records = environment.state.components
     if component.name not in records or records[component.name].kind != component.kind:
-        records[component.name] = Record(component.kind)
+        records[component.name] = ComponentRecord(component.kind)
     records[component.name].release = component.holder if component.helm else ""
     return records[component.name]
 

@@ -13,7 +13,7 @@ from devenv.environment import secrets
 from devenv.environment.ledger import Claim, Entry, Ledger
 from devenv.environment.ready.crds import CrdReadiness
 from devenv.environment.report import ComponentResult
-from devenv.environment.state import Record, State
+from devenv.environment.state import ComponentRecord, State
 from devenv.errors import DevenvError
 from devenv.events import Emit, Notice, Working
 from devenv.host.workspace import Workspace
@@ -114,7 +114,7 @@ class LiveEnvironment:
 class Install:
     environment: LiveEnvironment
     component: Component
-    record: Record
+    record: ComponentRecord
     result: ComponentResult
     began_at: str = ""  # a resource version, from which the ends of its Jobs can be replayed
     # Recognises CRDs that it brought without naming them, as a Helm hook can.

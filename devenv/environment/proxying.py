@@ -1,4 +1,4 @@
-"""Starting an environment's proxy, and giving it orders."""
+"""Starting an environment's proxy, and calling its control API."""
 
 import json
 import sys
@@ -51,7 +51,7 @@ def _version() -> str:
 
 
 async def _start_this_version(workspace: Workspace) -> None:
-    """Another's proxy may take other orders. The new one keeps its ports and credentials."""
+    """Another's proxy may have another API. The new one keeps its ports and credentials."""
     server = workspace.proxy
     async with locks.hold(workspace.folder / "proxy-lock"):  # processes start side by side
         if server.is_running() and server.inputs != _version():
@@ -62,7 +62,7 @@ async def _start_this_version(workspace: Workspace) -> None:
 async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
     """Lead a process to the server of a kubeconfig, as its user. The result stays the same."""
     await _start_this_version(workspace)
-    opened = await order(workspace, "PUT", component, {"upstream": str(upstream.absolute())})
+    opened = await request(workspace, "PUT", component, {"upstream": str(upstream.absolute())})
     folder = proxy.route_folder(workspace.proxy.folder, component)
     files = folder / proxy.AUTHORITY_FILE, folder / proxy.KUBECONFIG_FILE
     return Access(proxy.HOST, opened["port"], *files)
@@ -71,17 +71,17 @@ async def route(workspace: Workspace, component: str, upstream: Path) -> Access:
 async def close_route(workspace: Workspace, component: str) -> None:
     if proxy.route_folder(workspace.proxy.folder, component).exists():
         await _start_this_version(workspace)
-        await order(workspace, "DELETE", component)
+        await request(workspace, "DELETE", component)
 
 
-async def order(workspace: Workspace, method: str, path: str, body: Obj | None = None) -> Obj:
+async def request(workspace: Workspace, method: str, path: str, body: Obj | None = None) -> Obj:
     """One of those that `devenv.kube.proxy.__main__` lists."""
-    async with ordering(workspace, method, path, body) as answer:
+    async with requesting(workspace, method, path, body) as answer:
         return dict(await answer.json())
 
 
 @asynccontextmanager
-async def ordering(
+async def requesting(
     workspace: Workspace, method: str, path: str, body: Obj | None = None
 ) -> AsyncIterator[aiohttp.ClientResponse]:
     server = workspace.proxy

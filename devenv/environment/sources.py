@@ -18,7 +18,7 @@ from devenv.concurrency import each
 from devenv.errors import BadInput, Failure
 from devenv.host import commands
 from devenv.host.folders import write_private
-from devenv.kube.egress import is_loopback
+from devenv.kube.http_proxy import is_loopback
 from devenv.kube.objects import Obj, name_of
 from devenv.spec.documents import MAX_BYTES, read_file, shown, unheard, within_limit
 from devenv.spec.environment import Component

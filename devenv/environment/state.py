@@ -24,7 +24,7 @@ def locked(workspace: Workspace, emit: Emit) -> AbstractAsyncContextManager[None
 
 
 @dataclass
-class Record:
+class ComponentRecord:
     """What became of one component."""
 
     kind: str
@@ -45,7 +45,7 @@ class State:
     definition: dict[str, Any] = field(default_factory=dict)
     ports: dict[str, int] = field(default_factory=dict)
     planned: list[str] = field(default_factory=list)  # by the last `up`, whether it got to them
-    components: dict[str, Record] = field(default_factory=dict)
+    components: dict[str, ComponentRecord] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
 
     def objects_of(self, component: str) -> list[Entry]:
@@ -89,7 +89,9 @@ class State:
         if (version := stored.pop("version")) > VERSION:
             raise Breakage(f"a newer devenv made {workspace.name}.", "Upgrade devenv to use it.")
         ledger = _ledger_of_version_1(stored) if version == 1 else _ledger(stored.pop("ledger"))
-        components = {name: Record(**record) for name, record in stored.pop("components").items()}
+        components = {
+            name: ComponentRecord(**record) for name, record in stored.pop("components").items()
+        }
         return cls(**stored, components=components, ledger=ledger)
 
 

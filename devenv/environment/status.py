@@ -8,7 +8,7 @@ from typing import Any
 from devenv.environment import activity
 from devenv.environment.ledger import Entry
 from devenv.environment.ready import rollout
-from devenv.environment.state import Record, State
+from devenv.environment.state import ComponentRecord, State
 from devenv.host import locks
 from devenv.host.daemons import Daemon
 from devenv.host.workspace import Workspace
@@ -135,7 +135,7 @@ def _of_daemon(daemon: Daemon) -> Health:
 
 def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
     from devenv.environment.stand_in import calls
-    from devenv.environment.stand_in.record import Record as StandInRecord
+    from devenv.environment.stand_in.record import Record
 
     name = daemon.name
     if daemon.is_substituted():
@@ -148,7 +148,7 @@ def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
     proxy = workspace.proxy
     if proxy.folder.exists() and not proxy.is_running():  # 0.1 started processes without one
         problems.append(f"the proxy that takes its requests {proxy.ending()}")
-    if stand_in := StandInRecord.all(workspace).get(name):
+    if stand_in := Record.all(workspace).get(name):
         problems += calls.problems(stand_in)
     is_degraded = problems and state in GOOD
     return Health(name, "degraded" if is_degraded else state, "running", problems=problems)
@@ -157,7 +157,7 @@ def _of_process(workspace: Workspace, daemon: Daemon, state: str) -> Health:
 def _of_component(
     workspace: Workspace,
     name: str,
-    record: Record,
+    record: ComponentRecord,
     workloads: list[Entry],
     items: dict[str, Any] | None,
 ) -> Health:

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from devenv.environment import sources
-from devenv.environment.foresight import refusals
 from devenv.environment.helm import chart
 from devenv.environment.helm.preview import Incomplete, is_predictable, preview
+from devenv.environment.preflight import refusals
 from devenv.errors import BadInput, Failure
 from devenv.events import Emit
 from devenv.host import toolchain

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from devenv.errors import Breakage
-from devenv.kube import egress, plugins
+from devenv.kube import auth_plugins, http_proxy
 from devenv.kube.kubeconfig import current
 from devenv.kube.objects import Obj
 
@@ -51,9 +51,9 @@ async def load(kubeconfig: Path | None) -> Credentials:
         cluster, user = context.cluster, context.user
         if user.get("exec") and not any(map(user.get, STATIC_LOGINS)):
             authority = _content(cluster, "certificate-authority", folder)
-            user = user | await plugins.run(user["exec"], cluster, authority, folder)
+            user = user | await auth_plugins.run(user["exec"], cluster, authority, folder)
         elif user.get("auth-provider"):
-            user = user | await plugins.ask_provider(context.as_config(), folder)
+            user = user | await auth_plugins.ask_provider(context.as_config(), folder)
         return _credentials(cluster, user, folder)
     except (OSError, ValueError, KeyError, TypeError) as error:
         source = kubeconfig or "the pod's credentials"
@@ -76,7 +76,7 @@ def _content(entry: Obj, key: str, folder: Path) -> bytes:
 def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
     server = cluster["server"].rstrip("/")
     server = server if "://" in server else f"http://{server}"
-    is_local = egress.is_loopback(server)
+    is_local = http_proxy.is_loopback(server)
     extra = user.get("as-user-extra") or {}
     headers = [
         ("Authorization", _authorization(user, folder) if server.startswith("https:") else ""),
@@ -87,7 +87,7 @@ def _credentials(cluster: Obj, user: Obj, folder: Path) -> Credentials:
         *(("Impersonate-Group", group) for group in user.get("as-groups") or []),
         *((f"Impersonate-Extra-{quote(key, safe='')}", v) for key in extra for v in extra[key]),
     ]
-    proxy = cluster.get("proxy-url") or egress.proxy_for(server, os.environ)
+    proxy = cluster.get("proxy-url") or http_proxy.proxy_for(server, os.environ)
     is_socks = bool(proxy and proxy.startswith("socks5"))
     tls = _tls(cluster, user, folder)
     tls.server_name = cluster.get("tls-server-name") if is_socks else None

@@ -10,7 +10,6 @@ from typing import Any
 import anyio
 
 from devenv.concurrency import background
-from devenv.environment import faults
 from devenv.environment.install import install_component
 from devenv.environment.live import LiveEnvironment
 from devenv.environment.processes.runner import stop_process
@@ -21,7 +20,7 @@ from devenv.kube.errors import UnknownKind
 from devenv.kube.objects import Obj, Ref, name_of, namespace_of
 from devenv.kube.redaction import Redactor
 from devenv.kube.schemas import Schemas
-from devenv.scenario import editing, refusal
+from devenv.scenario import editing, faults, refusal
 from devenv.scenario.expecting import Expectation, OfObjects, OfSymptoms, Unmet
 from devenv.scenario.health import HealthCheck
 from devenv.scenario.matching import Matcher

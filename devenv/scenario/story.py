@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from devenv.environment.ready import crd_changes
+from devenv.kube import crd_changes
 from devenv.kube.built_in import is_built_in
 from devenv.kube.difference import field_changes
 from devenv.kube.objects import (

@@ -109,9 +109,9 @@ def test_what_nobody_wants_goes_once_all_is_known(situation):
 
 
 def test_nothing_else_deletes_but_a_stand_in_its_own_two_kinds():
-    """Orders to the proxy are no requests to the cluster."""
+    """The proxy's control API is not the cluster."""
     package = ROOT / "devenv/environment"
-    request = r'(?<!order\()(?<!order\(workspace, )"DELETE"'
+    request = r'(?<!request\(workspace, )"DELETE"'
     sign = re.compile(rf'\.delete\b\(?\s*[\w.]*|"uninstall"|{request}')
     found = {
         (str(file.relative_to(package)), deletion)

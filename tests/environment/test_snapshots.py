@@ -4,8 +4,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devenv.environment.ready import crd_changes
-from devenv.kube import snapshot
+from devenv.kube import crd_changes, snapshot
 from devenv.kube.difference import field_changes
 from tests.environment import samples
 

@@ -24,7 +24,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from devenv.errors import Breakage
 from devenv.events import ignore
 from devenv.host import certificates, pins, toolchain
-from devenv.kube import egress
+from devenv.kube import http_proxy
 from devenv.kube.client import connect
 from tests.project import ROOT
 
@@ -244,7 +244,7 @@ def test_refusals_name_their_cause(site, cluster, user, told):
     ],
 )
 def test_no_proxy_is_read_as_go_reads_it(no_proxy, host, is_direct):
-    chosen = egress.proxy_for(
+    chosen = http_proxy.proxy_for(
         f"https://{host}", {"https_proxy": "proxy:3128", "NO_PROXY": no_proxy}
     )
     assert chosen == (None if is_direct else "http://proxy:3128")

@@ -13,7 +13,7 @@ from devenv.errors import Failure
 from devenv.host import commands
 from devenv.host.digests import digest
 from devenv.host.folders import write_private
-from devenv.kube.egress import is_loopback
+from devenv.kube.http_proxy import is_loopback
 from devenv.kube.objects import dig
 from devenv.spec import environment as spec
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import anyio
 
 from devenv.concurrency import background
-from devenv.environment.ready import crd_changes
 from devenv.environment.report import ComponentResult
 from devenv.errors import Failure, Timeout
-from devenv.kube import crds
+from devenv.kube import crd_changes, crds
 from devenv.kube.client import Client
 from devenv.kube.discovery import served_versions
 from devenv.kube.errors import ApiError, Unreachable

@@ -7,12 +7,12 @@ import anyio
 import pytest
 
 from devenv.environment import secrets
-from devenv.environment.faults import injecting
 from devenv.kube import credentials
 from devenv.kube.errors import ApiError, Unreachable
 from devenv.kube.objects import name_of
 from devenv.kube.proxy import wire
 from devenv.kube.watch import Mirror
+from devenv.scenario.faults import injecting
 from devenv.spec.faults import Fault
 from tests.kube.proxy.conftest import MAPS
 

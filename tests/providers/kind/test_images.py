@@ -4,7 +4,7 @@ import pytest
 
 from devenv.environment import built_images
 from devenv.environment.components import image
-from devenv.environment.state import Record, State
+from devenv.environment.state import ComponentRecord, State
 from devenv.host.workspace import Workspace
 from devenv.spec.environment import Image
 from tests.providers.kind.support import BASE_IMAGE, docker, unique_name
@@ -18,7 +18,7 @@ async def test_an_image_stays_for_as_long_as_some_environment_wants_it(tmp_path)
     first, second = Workspace(tmp_path / "first"), Workspace(tmp_path / "second")
     declared = Image.model_construct(name=name, context=tmp_path)
     built = [await image.build(workspace, declared) for workspace in (first, second)]
-    state = State(components={"app": Record("image", image=built[0])})
+    state = State(components={"app": ComponentRecord("image", image=built[0])})
 
     def remaining():
         return set(docker("images", "--format={{.Repository}}:{{.Tag}}", name).split())

@@ -52,13 +52,13 @@ class Injector:
         self._targets[name].faults.append(fault)
         keys = {"do", "when", "code", "status", "times", "nth"}
         armed = fault.model_dump(include=keys, exclude_none=True)
-        await self._order("POST", name, "faults", armed | {"revision": int(revision or 0)})
+        await self._request("POST", name, "faults", armed | {"revision": int(revision or 0)})
         if fault.do == "stale":
             await self.starting(name, self._start)
 
     async def heal(self, component: str) -> None:
         if self._targets[component].faults:
-            await self._order("DELETE", component, "faults")
+            await self._request("DELETE", component, "faults")
             await self.settled()
 
     async def starting(self, component: str, start: Act) -> None:
@@ -89,10 +89,12 @@ class Injector:
         ]
 
     async def _state(self, component: str) -> Obj:
-        return await self._order("GET", component, "faults")
+        return await self._request("GET", component, "faults")
 
-    async def _order(self, method: str, component: str, what: str, body: Obj | None = None) -> Obj:
-        return await proxying.order(self._workspace, method, f"{component}/{what}", body)
+    async def _request(
+        self, method: str, component: str, what: str, body: Obj | None = None
+    ) -> Obj:
+        return await proxying.request(self._workspace, method, f"{component}/{what}", body)
 
     async def _serve_crashes(self, name: str, *, task_status: TaskStatus[None]) -> None:
         target = self._targets[name]
@@ -103,14 +105,14 @@ class Injector:
             self._restarted = anyio.current_time()
             target.restarts -= 1
 
-        async with proxying.ordering(self._workspace, "GET", f"{name}/crashes") as crashes:
+        async with proxying.requesting(self._workspace, "GET", f"{name}/crashes") as crashes:
             task_status.started()
             async for _ in crashes.content:
                 target.restarts += 1
                 if target.start:
                     target.start.cancel()
                 await self._kill(name)
-                await self._order("DELETE", name, "crashes")
+                await self._request("DELETE", name, "crashes")
                 target.start = anyio.CancelScope()
                 self._tasks.start_soon(start_again, target.start)
 
