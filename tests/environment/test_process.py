@@ -10,7 +10,10 @@ from tests.project import SETSID
 
 @pytest.fixture
 def project(shared_project):
-    return shared_project
+    """The tests share its cluster, and each leaves no process and no log there."""
+    yield shared_project
+    shared_project.environment()
+    shared_project.up()
 
 
 def shell(script, name="worker", **fields):
@@ -55,10 +58,12 @@ def test_status_is_not_healthy_until_up_has_done_every_component(project):
         return {c["name"]: c["state"] for c in project.json("status", code=1)["components"]}
 
     up = project.start("up")
-    begun.read_text()
-    assert states() == {"slow": "pending", "later": "pending"}
-    up.send_signal(signal.SIGINT)
-    up.communicate()
+    try:
+        begun.read_text()
+        assert states() == {"slow": "pending", "later": "pending"}
+    finally:
+        up.send_signal(signal.SIGINT)
+        up.communicate()
     assert states() == {"slow": "interrupted", "later": "interrupted"}
 
 
