@@ -62,6 +62,7 @@ def test_all_problems_are_told_at_once_with_their_lines(plan):
         ("crdWait: {timeout: 1h1ms}", "at most 1h"),
         ("crdWait: {policy: lax}", "'strict' or 'best-effort'"),
         ("cluster: {nodes: [{role: worker}]}", "role: control-plane"),
+        ("cluster: {helmVersion: 3.12.3}", "Helm 3.12.3 is too old"),
         ("components: {name: a}", "expected a list"),
     ],
 )
