@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from devenv.environment import checkpoint, up
-from devenv.environment.processes import control
+from devenv.environment.processes import control, election
 from devenv.environment.state import State, locked
 from devenv.errors import BadInput, DevenvError
 from devenv.events import Emit, Notice, Working
 from devenv.host import frozen
 from devenv.host.stopping import stop
 from devenv.host.workspace import Workspace
+from devenv.kube.client import connect
 from devenv.providers.base import CLUSTER, Difference, Provider
 from devenv.providers.registry import providers_in
 from devenv.spec.blueprint import Blueprint
@@ -69,5 +70,8 @@ async def _rewind(provider: Provider, state: State) -> Reset:
     state.components, state.ledger = then.components, then.ledger
     state.save(workspace)
     stored.save(provider)
+    async with connect(workspace.kubeconfig) as client:
+        for name in stored.processes:
+            await election.release_locks(workspace, client, name, is_rewound=True)
     await control.start_as_built(workspace, stored.processes, inputs, emit)
     return Reset(undone)

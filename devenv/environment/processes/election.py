@@ -84,8 +84,13 @@ class Election:
             )
 
 
-async def release_locks(workspace: Workspace, client: Client, process: str) -> None:
-    """Those that a stopped process was the last to write. Its successor would wait them out."""
+async def release_locks(
+    workspace: Workspace, client: Client, process: str, *, is_rewound: bool = False
+) -> None:
+    """Those that a stopped process was the last to write. Its successor would wait them out.
+
+    A rewind has written them since, and has put back a holder that is long gone.
+    """
     for resource in (CONFIG_MAPS, LEASES):
         versions: dict[tuple[str, str], str] = {}  # the latest last
         for request in activity.reader(workspace, from_start=True).read(resource.plural.encode()):
@@ -97,7 +102,8 @@ async def release_locks(workspace: Workspace, client: Client, process: str) -> N
             with suppress(ApiError):  # a conflict, if it is now another's
                 lock = await client.get(resource, name, namespace)
                 if lock and (change := _released(lock)):
-                    change.setdefault("metadata", {})["resourceVersion"] = version
+                    if not is_rewound:
+                        change.setdefault("metadata", {})["resourceVersion"] = version
                     await client.patch(resource, name, change, namespace)
 
 

@@ -65,7 +65,7 @@ def test_with_no_probe_a_program_that_fails_after_compiling_is_not_ready(project
     assert "syntax error" in project.up(code=1)["slow"]["error"]
 
 
-def test_ready_means_leading_and_a_restart_frees_its_own_lease_alone(project):
+def test_ready_means_leading_and_a_restart_or_a_reset_frees_its_own_lease_alone(project):
     operator = Operator("leader")
     project.environment(electing(operator, operator.all_rights()), operator.manager())
 
@@ -74,8 +74,9 @@ def test_ready_means_leading_and_a_restart_frees_its_own_lease_alone(project):
 
     project.up()
     first = holder()
-    project.run("restart", "leader-process")
-    assert holder() not in ("", first)
+    for command in (["restart", "leader-process"], ["reset"]):
+        project.run(*command)
+        assert holder() not in ("", first)
 
     patch = json.dumps({"spec": {"holderIdentity": "another"}})
     project.kubectl("patch", "lease", "lead", "-n", "leader", "-p", patch)
