@@ -49,7 +49,8 @@ def _show_status(status: "Status") -> None:
     state = status.state
     simulated = ", pods are simulated" if state.is_simulated else ""
     title = output.styled(status.workspace.name, bold=True)
-    output.result(title, f" ({state.provider}{simulated}) from {state.file}")
+    origin = f" from {state.file}" if state.file else ""
+    output.result(title, f" ({state.provider}{simulated}){origin}")
     for health in (*status.cluster, *status.components):
         output.result(
             f"  {health.name:<24} ", output.state(health.state), f"  {health.detail}".rstrip()

@@ -1,13 +1,13 @@
 """Which of the changes that followed a write are worth a check. All is pure."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from devenv.kube.matching import matches
 from devenv.kube.objects import Obj, Ref, dig, is_terminating, labels_of, name_of, without
 from devenv.kube.resources import CRDS
 from devenv.scenario import story
-from devenv.scenario.recording import Moment
+from devenv.scenario.recording import Moment, Sighting
 from devenv.search import patterns
 from devenv.search.patterns import UNKNOWN
 from devenv.search.record import patches, wording
@@ -34,6 +34,7 @@ TOLD_CONDITIONS = {
     "Namespace": (),
     "Node": ("Ready",),
 }
+DENIAL = ("apiVersion", "kind", "component", "verb", "resource", "subresource", "code")
 KUBERNETES_OWN = ("kubernetes.io/", "foregroundDeletion", "orphan")  # finalizers
 
 
@@ -74,6 +75,19 @@ def chosen(
     ranked = sorted(((r, when, step) for r, when, step in counted if step), key=_order)
     kept = ranked[: MOST_CHECKS - 1] + sorted(ranked[MOST_CHECKS - 1 :], key=lambda e: e[1])[-1:]
     return [wording.check(step | _patience(seconds - began)) for _, seconds, step in kept]
+
+
+def symptoms(sightings: Iterable[Sighting]) -> Iterator[tuple[float, Obj]]:
+    """The pattern of each exit, and of the first denial of each sort of request, with its time."""
+    denied = []
+    for seconds, seen in sightings:
+        if seen["kind"] == "Exit":
+            yield seconds, without(seen, "time", "pod", "container")
+        elif seen["kind"] == "Request" and seen["code"] == 403 and seen["resource"]:
+            pattern = {key: seen[key] for key in DENIAL if seen[key]}
+            if pattern not in denied:
+                denied.append(pattern)
+                yield seconds, pattern
 
 
 def effect(action: Obj) -> Obj | None:

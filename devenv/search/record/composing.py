@@ -121,6 +121,7 @@ class _Composer:
             for section in ("data", "stringData"):
                 public |= {*map(str, obj[section])} if isinstance(obj.get(section), dict) else set()
         self._hide = Secrets(take.redactor, public).hidden
+        self._symptoms = [*checks.symptoms(take.sightings)]
 
     def steps(self) -> Iterator[Obj]:
         batches = actions.batches(self._take.writes)
@@ -195,9 +196,9 @@ class _Composer:
 
     def _checks(self, batch: list[Write], moments: list[Moment], end: float) -> Iterator[Obj]:
         began = batch[0].seconds
-        for seconds, seen in self._take.sightings:
-            if seen["kind"] == "Exit" and began <= seconds < end:
-                yield wording.check({"expect": without(seen, "time", "pod", "container")})
+        for seconds, symptom in self._symptoms:
+            if began <= seconds < end:
+                yield wording.check({"expect": symptom})
         own = {write.ref: _revision(write) for write in batch if not write.is_refused}
         found = {
             ref: reaction._replace(

@@ -263,13 +263,13 @@ def judged(stages: list[Stage], broken: Seen, sound: Seen) -> Obj | None:
 
 
 def _telling(found: list[Check]) -> list[Obj]:
-    """Each once, and first those of objects: an event may have been for a passing state."""
+    """Each once, and first those of objects: an event or a denial may have been in passing."""
     steps = {str(_meaning(check.step)): check.step for check in found}.values()
     return sorted(steps, key=_is_aside)[:MOST_CHECKS]
 
 
 def _is_aside(step: Obj) -> bool:
-    return step["expect"]["kind"] == "Event" or "observed" in step
+    return step["expect"]["kind"] in ("Event", "Request") or "observed" in step
 
 
 def _denied(others: list[Obj], own: list[Obj], side: int) -> list[Obj]:

@@ -14,12 +14,13 @@ from typing import IO, Any
 import anyio
 
 from devenv.concurrency import background
+from devenv.environment import activity
 from devenv.errors import BadInput, DevenvError, Failure
 from devenv.events import Emit, Event, Finished, Notice, Working
 from devenv.host import folders
 from devenv.kube.objects import Obj, Ref
 from devenv.providers.registry import capabilities_of
-from devenv.scenario import runner
+from devenv.scenario import runner, symptoms
 from devenv.scenario.session import Session
 from devenv.search import writing
 from devenv.search.record import composing, rehearsal, tap
@@ -139,7 +140,11 @@ class _Taker:
             environment, lambda: self._recorder.seconds, self._note, self._calls.add
         )
         try:
-            async with tapping as kubeconfig, background(self._keep_saving):
+            async with (
+                tapping as kubeconfig,
+                background(self._keep_saving),
+                background(self._keep_telling),
+            ):
                 advice = "" if command else "Do what the report says, and then type `exit`."
                 self._emit(Finished(SUBJECT, "ready", time.monotonic() - began, advice))
                 environ = environment.workspace.task_environ() | {"KUBECONFIG": str(kubeconfig)}
@@ -168,6 +173,27 @@ class _Taker:
         while True:
             await anyio.sleep(SAVE_SECONDS)
             self._save_if_due()
+
+    async def _keep_telling(self) -> None:
+        """Else the person waits, and does not know why, for an operator that cannot act."""
+        workspace, deaths = self._environment.workspace, self._session.symptoms.deaths
+
+        def troubles() -> dict[str, Notice]:
+            denied = {
+                str((name, denial.rules, denial.namespace)): Notice(name, str(denial))
+                for name in activity.processes(workspace)
+                for denial in activity.denials(workspace, name)
+            }
+            return denied | {
+                str(d.exit): Notice(SUBJECT, symptoms.describe(d.exit)) for d in deaths
+            }
+
+        told = troubles()  # as the environment came up
+        while True:
+            await anyio.sleep(SAVE_SECONDS)
+            for key, notice in troubles().items():
+                if key not in told:
+                    self._emit(told.setdefault(key, notice))
 
     def _save_if_due(self) -> None:
         """So that not even SIGKILL loses what was done. On a full disk the person works on."""

@@ -112,6 +112,9 @@ def check(step: Obj) -> Obj:
     be, have = ("are", "have") if is_many else ("is", "has")
     if pattern["kind"] == "Exit":
         name = f"{pattern['component']} {'does not exit' if count == 0 else 'exits'}"
+    elif pattern["kind"] == "Request" and pattern.get("code") == 403:
+        asked = " ".join(str(pattern[key]) for key in ("verb", "resource") if key in pattern)
+        name = f"{pattern['component']} is {'not ' * (count == 0)}forbidden to {asked}"
     elif pattern["kind"] == "Event":
         name = f"There is {'no' if count == 0 else 'an'} event {pattern.get('reason', '')}".strip()
     else:

@@ -101,6 +101,19 @@ def test_what_does_not_hold_each_time_is_dropped_and_a_changed_outcome_is_notice
     assert project.json("run", "made.yaml", code=1)["results"][0]["verdict"] == "failed"
 
 
+def test_what_the_operator_is_denied_is_told_and_checked_once(project):
+    denied = "kubectl --as nobody delete secret a"
+    script = f"echo ready; kubectl wait --for=create namespace/asked; {denied}; {denied}"
+    script += "; kubectl create namespace done; exec sleep 600"
+    process = {"command": ["sh", "-c", script], "ready": {"log": "ready"}}
+    project.environment({"name": "operator", "process": process})
+    command = "kubectl create namespace asked; kubectl wait --for=create namespace/done"
+    done = project.run("record", "made.yaml", "--", "sh", "-c", command)
+    assert done.stderr.count("delete secrets default/a was denied; it needs") == 1
+    assert steps_of(project)["operator is forbidden to delete secrets"]["expect"]["code"] == 403
+    assert (project.folder / "made.yaml").read_text().count("kind: Request") == 1
+
+
 @pytest.mark.parametrize(
     "how", [pytest.param(signal.SIGINT, marks=pytest.mark.library), signal.SIGKILL], ids=repr
 )
