@@ -56,7 +56,11 @@ class Alarm:
         if self.symptoms[0].trouble == "exit":  # what a dead process leaves undone tells nothing
             panic = next((each["line"] for each in self.history.deaths if "line" in each), "")
             return [Mark("exit", "", self.symptoms[0].name, plain(panic))]
-        return [Mark(s.trouble, s.kind, plain(s.name), plain(_around(s))) for s in self.symptoms]
+        return [
+            Mark(each.trouble, each.kind, plain(each.name), plain(field))
+            for each in self.symptoms
+            for field in (each.field, _around(each))
+        ]
 
     def has_cause_of(self, other: "Alarm") -> bool:
         mine, its = self.marks, other.marks

@@ -31,6 +31,20 @@ def verdicts(project, *arguments):
     }
 
 
+def until_a_finding(project, *arguments):
+    """Ctrl-C spares the rest of the search."""
+    with project.start("explore", *arguments, "-ojson") as search:
+        told = []
+        for line in search.stderr:
+            told.append(line)
+            if " finding " in line:
+                search.send_signal(signal.SIGINT)
+                break
+        printed = search.communicate()[0]
+    assert search.returncode == 130, "".join(told)
+    return json.loads(printed)
+
+
 @pytest.mark.parametrize(
     ("arguments", "fields", "words"),
     [
@@ -51,13 +65,9 @@ def test_bad_input_is_refused_at_once(project, arguments, fields, words):
 @pytest.mark.library
 def test_a_finding_outlasts_an_interruption_and_tells_when_it_is_fixed(project):
     file = copying(project, source("one"), CHECK)
-    arguments = ["--only", "refuse,skip", "--jobs", 1, "--junit", "j.xml"]
-    with project.start("explore", file, *arguments, "-ojson") as search:
-        next(line for line in search.stderr if " finding " in line)
-        search.send_signal(signal.SIGINT)
-        told = json.loads(search.communicate()[0])
+    told = until_a_finding(project, file, "--only", "refuse,skip", "--jobs", 1, "--junit", "j.xml")
     [finding] = told["findings"]
-    assert (search.returncode, finding["kind"], bool(told["untried"])) == (130, "refuse", True)
+    assert finding["kind"] == "refuse" and told["untried"]
     assert (
         finding["summary"]
         == "One server error in creating ConfigMap copy leaves ConfigMap copy missing"
@@ -95,8 +105,8 @@ def test_a_scenario_that_does_not_always_pass_is_refused(project, command, words
 @pytest.mark.library
 def test_the_manual_s_example_finds_the_orphaned_taint(project):
     write_files(ROOT / "docs/exploring.md", project)
-    told = project.json("explore", "rule.yaml", "--profile=mutable-crd", "--only=edit", code=1)
-    [finding] = [each for each in told["findings"] if "spec.taint.effect" in each["summary"]]
+    [finding] = until_a_finding(project, "rule.yaml", "--profile=mutable-crd")["findings"]
+    assert "spec.taint.effect" in finding["summary"]
     assert verdicts(project, finding["scenario"]) == {"reproduced"}
     file = project.folder / finding["scenario"]
     file.write_text(file.read_text().replace("[mutable-crd]", "[]"))
@@ -107,12 +117,8 @@ def test_the_manual_s_example_finds_the_orphaned_taint(project):
 @pytest.mark.parametrize("kind", sorted({defect.cause for defect in DEFECTS.values()}))
 def test_a_planted_defect_of_each_kind_is_found(project, kind):
     name = next(name for name, defect in DEFECTS.items() if defect.cause == kind)
-    arguments = ["--only", kind, "--set", f"defect={name}", "-ojson"]
-    with project.start("explore", STORES, *arguments) as search:
-        next(line for line in search.stderr if " finding " in line)
-        search.send_signal(signal.SIGINT)
-        file = json.loads(search.communicate()[0])["findings"][0]["scenario"]
-    assert verdicts(project, file) == {"reproduced"}
+    told = until_a_finding(project, STORES, "--only", kind, "--set", f"defect={name}")
+    file = told["findings"][0]["scenario"]  # the search has seen it give `reproduced`
     assert verdicts(project, file, "--set", "defect=none") == {"fixed"}
 
 

@@ -1,6 +1,7 @@
 """Which trials there are, in which order, and which of their alarms are one finding."""
 
 from collections import Counter
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -192,6 +193,13 @@ def test_a_status_that_is_left_behind_is_one_cause_whichever_field_shows_it_firs
     unready = failing("a", "status.phase", "status.observedGeneration")
     assert unready.has_cause_of(failing("b", "status.members", "status.observedGeneration"))
     assert not unready.has_cause_of(failing("b", "spec.size", "status.observedGeneration"))
+
+
+def test_a_field_that_should_be_absent_or_have_another_value_is_one_cause():
+    kept = failing("a", "data.settings")
+    [symptom] = kept.symptoms
+    other = replace(kept, symptoms=[replace(symptom, effect="leaves it a instead of b")])
+    assert kept.has_cause_of(other)
 
 
 def test_sleeping_through_a_fault_is_one_cause_whatever_is_left_undone():
