@@ -3,6 +3,7 @@ import json
 import psutil
 import pytest
 
+from devenv.kube import endpoints
 from tests.operator.installation import INJECTION, Operator, installed, states
 from tests.project import Project
 
@@ -224,6 +225,12 @@ def test_a_certificate_is_supplied_and_an_aggregated_api_and_a_later_webhook_are
     operator.assert_served(project, "one")
     project.kubectl("delete", f"widgets.v1.{operator.group}", "one")
 
+    own_slices = ("endpointslices", "-n", "supplied", "-l", endpoints.ON_HOST)
+    assert project.get(*own_slices)
+    project.environment()
+    project.up()
+    assert project.get(*own_slices) is None
+
 
 def test_what_no_pod_will_answer_is_told_or_skipped(project):
     operator = Operator("unserved")
@@ -234,7 +241,6 @@ def test_what_no_pod_will_answer_is_told_or_skipped(project):
         assert part in note
     assert "unserved: skip" in note
     assert project.get("pods", "-n", "unserved")
-    assert project.get("endpointslices", "-n", "supplied") is None  # its stand-in has left
 
     objects["manifests"].append(operator.widget("one", size=11))
     project.environment(objects | {"unserved": "skip"})
