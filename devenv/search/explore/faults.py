@@ -141,7 +141,7 @@ def _at_write(course: Course, index: int, point: Point, rank: int) -> Iterator[T
 
 def _outage(course: Course, first: int, last: int, point: Point) -> Trial:
     """The next action overtakes an operator that has got only this far."""
-    cause = f"Errors in {point.doing} until the next change"
+    cause = f"An error in {point.doing} that lasts through the next change"
     arming = _arming(point, "refuse", {"times": THROUGHOUT})
     steps = _window(course, first, last, arming, cause)
     title = f"{cause} ({_during(first, last)}, number {point.nth})"
@@ -205,7 +205,10 @@ def _window(course: Course, first: int, last: int, arming: Obj, cause: str) -> S
     if arming["fault"]["do"] == "hold":
         # Clean runs do not tell how long an operator waits for its cache before it acts without.
         steps[-1] = {"settle": duration(max(course.lull, LEAST_DELAY))}
-    steps.append({"heal": arming["fault"]["component"]})
+    process = arming["fault"]["component"]
+    # Each error doubles a sound operator's back-off, which soon outlasts any patience.
+    endings = ("stop", "heal", "start") if arming["fault"]["do"] == "refuse" else ("heal",)
+    steps += [{ending: process} for ending in endings]
     # A check may count from a step that has been left out.
     left_out = {s.get("name") for p in course.phases[first:last] for s in (p.action, *p.checks)}
     left_out -= {None, course.phases[first].action.get("name")}

@@ -108,6 +108,14 @@ def test_no_step_waits_for_an_operator_whose_events_are_held():
         assert [s["wait"] for s in trial.steps if isinstance(s, dict) and "delete" in s] == [False]
 
 
+def test_lasting_errors_end_with_a_restart_so_that_no_back_off_is_taken_for_a_bug():
+    writes = [("create", thing(name)) for name in "ab"]
+    planned, _ = fault_trials(making(*writes), ({"delete": widget()}, ("user deletes", widget())))
+    [outage] = [trial for trial in planned if "times" in armed(trial)]
+    healing = outage.steps.index({"heal": "op"})
+    assert outage.steps[healing - 1 : healing + 2 : 2] == [{"stop": "op"}, {"start": "op"}]
+
+
 def test_a_process_that_the_scenario_has_stopped_is_not_restarted():
     planned, _ = fault_trials(({"stop": "op"},), making(), watches=[WIDGETS])
     assert not planned
