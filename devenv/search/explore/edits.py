@@ -127,14 +127,13 @@ def trial(course: Course, subject: Subject, edit: Edit) -> Trial:
     )
 
     def patching(name: str, old: Obj, new: Obj) -> Obj:
-        patch = patterns.reference(subject.stored) | merge_patch(old, new)
-        # To refuse the edit is one way to fix what it leads to.
-        return {"name": name, "patch": patch, "mayFail": "is invalid"}
+        return {"name": name, "patch": patterns.reference(subject.stored) | merge_patch(old, new)}
 
     home = course.phases[subject.base].reference
     steps = [
         *course.until(subject.base + 1),
-        patching(f"Edit {edit.field}", subject.body, edit.value),
+        # To refuse the edit is one way to fix what it leads to. A refused undo blocks the trial.
+        patching(f"Edit {edit.field}", subject.body, edit.value) | {"mayFail": "is invalid"},
         Checkpoint("edit", direct, cause, lull=lull),
         patching("Undo that", edit.value, subject.body),
         Checkpoint("undo", home, f"{cause} {edit.way.undone}"),

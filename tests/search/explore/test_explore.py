@@ -114,6 +114,14 @@ def test_the_manual_s_example_finds_the_orphaned_taint(project):
 
 
 @pytest.mark.library
+def test_an_edit_that_the_server_will_not_undo_is_no_finding(project):
+    write_files(ROOT / "docs/exploring.md", project)
+    log = project.json("explore", "rule.yaml", "--only=edit")["log"]
+    [blocked] = [each for each in log if each["outcome"] == "blocked"]
+    assert "spec.taint.value" in blocked["title"] and "Undo that" in blocked["detail"]
+
+
+@pytest.mark.library
 @pytest.mark.parametrize("kind", sorted({defect.cause for defect in DEFECTS.values()}))
 def test_a_planted_defect_of_each_kind_is_found(project, kind):
     name = next(name for name, defect in DEFECTS.items() if defect.cause == kind)
