@@ -101,7 +101,8 @@ class Noise:
             prefix = dig(obj, "metadata", "generateName", default="")
             drawn = patterns.GENERATED_NAME.sub(lambda m: re.sub(r"\w", "?", m[0]), name)
             name = name[:-5] + "?????" if prefix else drawn
-        elif ref not in self.steady and _shape(ref) in self.drawn:
+        # Only clean runs tell whether a short hash is of something that is drawn, such as a UID.
+        if name == ref.name and ref not in self.steady and _shape(ref) in self.drawn:
             name = _shape(ref)[1].ljust(len(name), "?")
         return Subject(obj["apiVersion"], ref.kind, ref.namespace, name, prefix)
 

@@ -93,6 +93,15 @@ def test_objects_with_drawn_names_are_counted(metadata):
     assert holds(symptom.seen, twice) and holds(symptom.sound, samples[0])
 
 
+def test_a_short_hash_in_a_name_is_drawn_only_if_clean_runs_differ_in_it():
+    def owned(end):
+        metadata = {"ownerReferences": [{"uid": "elsewhere"}]}
+        return run(("create", thing(f"job-{end}", metadata=metadata)))
+
+    assert not found(owned("83a01"), owned("27ff0"), owned("c41d9"))
+    assert found(owned("83a01"), owned("27ff0"), owned("27ff0"))
+
+
 def test_what_awaits_the_garbage_collector_is_gone():
     owner = widget()
     child = thing("c", metadata={"ownerReferences": [{"uid": owner["metadata"]["uid"]}]})
