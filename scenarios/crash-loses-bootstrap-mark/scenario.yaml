@@ -55,3 +55,8 @@ fixed:
   - name: The worker stays released
     expect: *released
     for: 2s
+accept:
+  - kind: Node
+    field: metadata.annotations["readiness.k8s.io/bootstrap-completed-*"]
+    after: [edit, hold, skip]
+    reason: A mark outlasts its rule, and a rule that never saw the node ready leaves none.

@@ -69,3 +69,8 @@ reproduced:
 fixed:
   - name: The worker is released
     expect: {apiVersion: v1, kind: Node, metadata: {name: "${cluster}-worker"}, spec: {taints: []}}
+accept:
+  - kind: Node
+    field: metadata.annotations["readiness.k8s.io/bootstrap-completed-*"]
+    after: [edit, hold, skip]
+    reason: A mark outlasts its rule, and a rule that never saw the node ready leaves none.
