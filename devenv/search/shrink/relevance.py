@@ -113,7 +113,8 @@ class Relevance:
                 yield from (Wait(check, cause, [undoing]) for check in checks[:1])
             if simulates and cause.kind in WORKLOADS:
                 rest = [*takewhile(partial(_leaves_alone, cause), rest)]
-                if check := next((touch for touch in rest if _awaits_pods(touch, cause)), None):
+                writes = [touch for touch in story[:number] if not _leaves_alone(cause, touch)]
+                if check := next((t for t in rest if _awaits_pods(t, [*writes, cause])), None):
                     after = story[story.index(check) :]
                     yield Wait(check, cause, [touch for touch in after if touch.action != "expect"])
 
@@ -187,8 +188,9 @@ def _undoes(later: Touch, earlier: Touch) -> bool:
     return later.action == "delete" or (earlier.action == "patch" and bool(replaced))
 
 
-def _awaits_pods(check: Touch, workload: Touch) -> bool:
-    is_its_own = check.name == workload.name or bool(check.leaves & workload.leaves)
+def _awaits_pods(check: Touch, writes: list[Touch]) -> bool:
+    """Of one workload. The write that scales it does not repeat its pods' labels."""
+    is_its_own = any(check.name == each.name or check.leaves & each.leaves for each in writes)
     is_status = check.action == "expect" and check.kind in WORKLOADS and "status" in check.body
     return is_status and is_its_own
 

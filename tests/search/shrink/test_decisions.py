@@ -175,6 +175,23 @@ def test_a_wait_stays_for_as_long_as_it_keeps_two_steps_from_racing(needed, simu
     assert set(draft.kept_steps(removed)) == left
 
 
+def test_the_wait_for_pods_stays_after_a_patch_that_does_not_name_their_labels(tmp_path):
+    labelled = {"metadata": {"labels": {"app": "web"}}}
+    web = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}}
+    pods = {"apiVersion": "v1", "kind": "Pod", **labelled, "status": {"phase": "Running"}}
+    steps = [
+        {"apply": web | {"spec": {"template": labelled}}},
+        {"patch": web | {"spec": {"replicas": 5}}},
+        {"expect": pods},
+        {"patch": config_map("web", w="new")},
+    ]
+    lists = {"reproduced": [{"expect": pods, "count": 0}], "fixed": [{"expect": pods}]}
+    draft = drafted(tmp_path, scenario("a", *steps, **lists))
+    needed = {("steps", n) for n in (0, 1, 3)}
+    removed, _ = searched(parts(draft, simulates=True), needed.isdisjoint)
+    assert draft.kept_steps(removed) == [0, 1, 2, 3]
+
+
 def test_a_detour_does_not_take_another_step_s_wait_with_it(tmp_path):
     service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "db"}}
     steps = [
