@@ -14,8 +14,9 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses=auto --dist=loadscope --no-loadscope-reorder
 
+# These mostly wait, so three fit on two cores.
 test-library: .venv/.installed-dev
-	$(BIN)/pytest -m library
+	$(BIN)/pytest -m library --numprocesses=3 --dist=loadscope
 
 test-kind: .venv/.installed-dev
 	$(BIN)/python -m tests.kind_equipment -- $(BIN)/pytest -m kind
