@@ -3,6 +3,7 @@
 python -m benchmarks.explore
 """
 
+import math
 import statistics
 
 from benchmarks.measuring import compare, report, scratch_project
@@ -27,9 +28,10 @@ def main():
             ("an edit", ["rule.yaml", "--profile", "mutable-crd"]),
             ("a crash", [STORES, "--set", "defect=resize-in-two-steps"]),
         ):
-            told = project.json("explore", *arguments, "--budget", 2 * GOAL_SECONDS, code=1)
-            first = told["findings"][0]["seconds"]
-            figures = f"{first:.1f} s, goal {GOAL_SECONDS} s"
+            told = project.json("explore", *arguments, "--budget", 2 * GOAL_SECONDS, code=None)
+            first = min((each["seconds"] for each in told["findings"]), default=math.inf)
+            figures = f"{first:.1f} s" if told["findings"] else f"none in {told['seconds']:.0f} s"
+            figures += f", goal {GOAL_SECONDS} s"
             report(f"the first finding, {name}", figures, first <= GOAL_SECONDS)
 
 
