@@ -16,21 +16,19 @@ def plane(tmp_path_factory):
         yield plane
 
 
-@pytest.fixture(scope="package")
-def shared_process(plane, tmp_path_factory):
-    log = tmp_path_factory.mktemp("controller") / "log"
+@pytest.fixture
+def controller(plane, tmp_path):
+    """The controller with exactly the chart's rights, not yet started.
+
+    Each test has its own, since one that ran before may still enforce a rule that is gone.
+    """
+    log = tmp_path / "controller.log"
     log.touch()
     process = ControllerProcess(plane.kubeconfig_of(RELEASE), log)
     yield process
     process.kill()
-
-
-@pytest.fixture
-def controller(shared_process):
-    """The controller with exactly the chart's rights, in whatever state the last test left it."""
-    yield shared_process
-    print(log := shared_process.log.read_text())
-    assert "Traceback" not in log
+    print(said := log.read_text())
+    assert "Traceback" not in said
 
 
 @pytest.fixture

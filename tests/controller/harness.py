@@ -58,11 +58,9 @@ class ControllerProcess:
         self.kubeconfig = kubeconfig
         self.log = log
         self.process = None
-        self.flags = None
 
     def spawn(self, *flags):
         self.kill()
-        self.flags = flags
         self._probes, self._metrics = free_address(), free_address()
         command = [
             *(sys.executable, "-m", "node_readiness", *flags),
@@ -74,9 +72,7 @@ class ControllerProcess:
             self.process = subprocess.Popen(command, env=environment, stderr=log)
 
     def start(self, *flags):
-        """Be ready with these flags. A process that already has them is kept."""
-        if self.flags != flags or self.process.poll() is not None:
-            self.spawn(*flags)
+        self.spawn(*flags)
         self._wait_until_ready()
 
     @polled

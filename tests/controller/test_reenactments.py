@@ -33,7 +33,7 @@ async def test_relabel_strands_taint(cluster, controller):
 
 
 async def test_dry_run_delete_strips(cluster, controller):
-    controller.start("--reenact=dry-run-delete-strips,stale-bootstrap-marks")
+    controller.start("--reenact=dry-run-delete-strips")
     await cluster.add_nodes(a_node(taints=[taint("agent")]))
     await cluster.enforce(a_rule(dryRun=True))
     await cluster.remove("agent")
