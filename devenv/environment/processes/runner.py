@@ -27,6 +27,8 @@ SILENCE_DESPITE_FLAG_SECONDS = 1
 SILENCE_DESPITE_RIGHTS_SECONDS = 0.3
 NO_NAMESPACE_FILE = "unable to find leader election namespace"  # says controller-runtime
 SHOWN_DENIALS = 10
+# Many an operator writes its certificate's Secret and then exits, to find it mounted the next time.
+RESTARTS = 3
 
 
 async def stop_process(
@@ -71,7 +73,7 @@ class Runner:
         self.launcher = Launcher(workspace, self.recipe, access, self.stand_in, bwrap, self.note)
         return self.launcher.inputs
 
-    async def start(self, inputs: str) -> list[Call]:
+    async def start(self, inputs: str, restarts: int = RESTARTS) -> list[Call]:
         """In the place of any earlier run. Returns when it is ready, as `wait_ready` does."""
         daemon, process, stand_in = self.daemon, self.recipe.process, self.stand_in
         self.working("restarting" if daemon.is_running() else "starting")
@@ -88,6 +90,11 @@ class Runner:
             if daemon.is_running():
                 raise
             self.launcher.check_ports()
+            if stand_in and daemon.exit_code() == 0 and restarts:
+                if restarts == RESTARTS:
+                    self.note("it exited with code 0 as it started, and was restarted as a pod is")
+                await self.prepare()
+                return await self.start(inputs, restarts - 1)
             is_homeless = not self.launcher.bwrap and NO_NAMESPACE_FILE in daemon.latest_output()
             if not (stand_in and is_homeless) or stand_in.record.needs_pod_to_elect:
                 raise

@@ -81,6 +81,25 @@ def test_its_files_are_at_their_paths_and_stay_current(project, bubblewrap):
     assert project.run("exec", "--", "timeout", "60", "cat", "seen").stdout == "blue\n"
 
 
+def test_one_that_exits_to_mount_the_secret_it_made_is_restarted_but_not_for_ever(project):
+    operator = Operator("renewing")
+    workload = operator.workload(
+        args=["/etc/own/key"],
+        volumes=[{"name": "own", "secret": {"secretName": "manager"}}],
+        volumeMounts=[{"name": "own", "mountPath": "/etc/own"}],
+    )
+    secret = operator.object("v1", "Secret")
+    objects = installed(operator, operator.namespace(), secret, *workload, operator.all_rights())
+    made = json.dumps({"stringData": {"key": "made by itself"}})
+    script = f"test -s $1 || exec kubectl patch secret manager -n renewing -p '{made}'"
+    project.environment(objects, shell(operator, script))
+    assert "was restarted" in "".join(project.up()["renewing-process"]["notes"])
+
+    project.environment(objects, shell(operator, "echo usage; exit 0"))
+    assert "exited with code 0" in project.up(code=1)["renewing-process"]["error"]
+    assert project.run("logs", "renewing-process").stdout.count("usage") == 4
+
+
 @pytest.fixture
 def no_bubblewrap(project, tmp_path, monkeypatch):
     """As on a host that forbids user namespaces."""
