@@ -25,6 +25,7 @@ from devenv.errors import DevenvError, Failure
 from devenv.events import Finished
 from devenv.kube.objects import Obj, Ref, condition, name_of
 from devenv.kube.resources import CRDS, JOBS
+from devenv.kube.retrying import PASSING
 from devenv.providers.base import CLUSTER
 from devenv.spec.environment import Component
 
@@ -276,6 +277,12 @@ async def _prune(environment: LiveEnvironment, *, is_last: bool = False) -> None
         )
         try:
             outcomes = await prune(environment.client, environment.workspace, ledger, wanted, note)
+        except Failure as error:
+            if not PASSING.search(error.message):
+                raise
+            if is_last:  # until then, what serves the webhook may be yet to start
+                note(f"pruning waits for the next `devenv up`: {error.message}")
+            return
         finally:
             environment.save()
     _tell(environment, outcomes, is_last)

@@ -282,7 +282,11 @@ async def forget_unfinished(release: Release) -> str | None:
 async def _delete(client: Client, live: Obj) -> None:
     """This very object, and never one that has taken its name."""
     place = await client.resource_of(live), name_of(live), namespace_of(live)
-    await client.delete(*place, uid=uid_of(live))
+    try:
+        await client.delete(*place, uid=uid_of(live))
+    except ApiError as error:
+        error.message = f"cannot delete {Entry.of(live)}: {error.message}"
+        raise
 
 
 @dataclass

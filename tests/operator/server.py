@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def validate(request):
-    is_fine = request["object"]["spec"]["size"] <= 10
+    is_fine = (request["object"] or request["oldObject"])["spec"]["size"] <= 10
     return {"allowed": is_fine, "status": {"message": "too big"}}
 
 

@@ -22,6 +22,7 @@ def cure(environment: LiveEnvironment, message: str, component: str = "") -> str
         if is_asked and comes_later and not record.daemon.is_running():
             return (
                 f"The process {name} serves that webhook, and starts only after"
-                f" {component}. Move the object to a component that needs {name}."
+                f" {component}. Move the object to a component that needs {name}. If it has to"
+                f" come first, run `devenv start {name}`, or else `devenv up --recreate`."
             )
     return ""

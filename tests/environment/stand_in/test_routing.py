@@ -30,6 +30,19 @@ def test_webhooks_are_served_whatever_the_order_of_their_parts(project):
     assert listening == {"127.0.0.1"}
 
 
+def test_a_deletion_waits_for_the_stopped_process_whose_webhook_has_to_allow_it(project):
+    operator = Operator("guard")
+    *rest, validating, mutating = operator.everything()
+    validating["webhooks"][0]["rules"][0]["operations"] = ["CREATE", "DELETE"]
+    lasting = installed(operator, *rest, validating, mutating), operator.stand_in()
+    project.environment(*lasting, installed(operator, operator.widget("old"), name="widgets"))
+    project.up()
+    project.run("stop", "guard-process")
+    project.environment(*lasting)
+    project.up()
+    assert project.get(f"widgets.{operator.group}", "old") is None
+
+
 @pytest.mark.parametrize("helm", ["3", "4"])
 def test_a_chart_is_served_after_an_upgrade_and_restored_at_the_end(project, helm):
     operator = Operator(f"helm{helm}")
