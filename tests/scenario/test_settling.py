@@ -4,7 +4,7 @@ from tests.scenario.writing import config_map, scenario
 
 # It is slow to begin, makes `late` in two moves, and then never stops counting.
 OPERATOR = """
-    echo started; sleep 1
+    echo started; sleep 2.2
     kubectl get configmaps
     kubectl create configmap late --from-literal=v=half
     kubectl patch configmap late -p '{"data": {"v": "whole"}}'
@@ -19,10 +19,10 @@ def test_it_outwaits_a_slow_start_but_not_a_heartbeat(project):
     }
     steps = (
         {"install": component},
-        {"settle": "900ms", "within": "2m"},
+        {"settle": "2s", "within": "2m"},
         {"run": "kubectl get configmap late -o yaml", "stdout": "v: whole"},
         {"expect": config_map("late")},
     )
     [result] = project.json("run", project.write("s.yaml", scenario("s", *steps)))["results"]
     assert result["verdict"] == "passed"
-    assert 1.9 < result["steps"][1]["seconds"] < 120
+    assert 4.2 < result["steps"][1]["seconds"] < 120

@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+from functools import partial
 
 import anyio
 import pytest
@@ -442,9 +443,10 @@ async def test_processes_stop_start_and_restart(perform, session):
         await perform(stop="idle")
 
 
-def later(command):
-    """A step after which something else acts, and takes its time."""
-    return {"run": f"(sleep 1; kubectl {command}) >/dev/null 2>&1 &"}
+def later(command, cue="it looks"):
+    """A step after which something else acts: by default, once the wrong list has held."""
+    wait = f"until grep -q '^{cue}' progress; do sleep 0.05; done"
+    return {"run": f"({wait}; kubectl {command}) >/dev/null 2>&1 &"}
 
 
 def there(name, **options):
@@ -462,8 +464,12 @@ def judge(environment, project):
         written = scenario("s", *steps, components=[IDLER], **lists)
         [read] = spec.read(project.write("s.yaml", written), Overrides())
         async with opened(environment, Redactor()) as session:
-            with anyio.fail_after(judging.WITHIN_SECONDS - 1):
-                verdict = await judging.Judge(session, result := Result(read), print).verdict()
+            with (
+                (project.folder / "progress").open("w", buffering=1) as progress,
+                anyio.fail_after(judging.WITHIN_SECONDS - 1),
+            ):
+                tell = partial(print, file=progress)
+                verdict = await judging.Judge(session, result := Result(read), tell).verdict()
         return f"{verdict}: {result.reason}".removesuffix(": ")
 
     return judge
@@ -491,8 +497,13 @@ def judge(environment, project):
             "reproduced",
         ),
         # What was seen to happen is proof, and does not wait for the other list.
-        ([later("create cm e")], [NEVER], [there("e")], "fixed"),
-        ([later("create cm g"), there("g")], [{"expect": NODE}], [NEVER], "reproduced"),
+        ([later("create cm e", "seeking")], [NEVER], [there("e")], "fixed"),
+        (
+            [later("create cm g", "cue"), there("g") | {"name": "cue"}],
+            [{"expect": NODE}],
+            [NEVER],
+            "reproduced",
+        ),
     ],
 )
 async def test_the_verdict_is_the_list_that_holds_once_the_other_has_had_its_time(
@@ -502,7 +513,7 @@ async def test_the_verdict_is_the_list_that_holds_once_the_other_has_had_its_tim
 
 
 async def test_an_absence_that_ends_a_scenario_has_to_last(judge):
-    steps = [later("create cm f"), there("f", count=0, within=4)]
+    steps = [later("create cm f", "cue"), there("f", count=0, within=4) | {"name": "cue"}]
     assert (await judge(*steps)).startswith("failed")
 
 
