@@ -13,6 +13,7 @@ from devenv.onboarding.pairing import Pair
 from devenv.onboarding.proposal import Proposal
 from devenv.onboarding.repository import PRODUCT, Repository
 from devenv.onboarding.samples import Sample
+from devenv.spec.symptoms import API_VERSION
 
 APPLY = "Apply the sample"
 # What a controller writes whether or not it has work.
@@ -55,6 +56,9 @@ def script(
             [*steps, {"expect": _pattern(sample.subject, sample.is_namespaced)}],
         )
     steps.append({"name": "The operator acts on it", "expect": sign})
+    if sign["apiVersion"] == API_VERSION:  # what it writes as it starts would pass for that
+        steps[-1]["since"] = APPLY
+        steps.insert(0, {"name": "The operator has nothing left to do", "settle": "1s"})
     guess = f"the operator acts on this {kind} with nothing else set up: {origin}"
     return Script(f"The operator acts on the sample {kind}.", steps, [guess])
 
@@ -71,7 +75,7 @@ def _sign_of_action(repository: Repository, sample: Sample, proposal: Proposal) 
         return _pattern(sample.subject, sample.is_namespaced) | {"status": status}
     if not (proposal.operator and may(GO_WRITES)):
         return None
-    request = {"apiVersion": "devenv/v1", "kind": "Request", "component": proposal.operator}
+    request = {"apiVersion": API_VERSION, "kind": "Request", "component": proposal.operator}
     write = {"verb": {"$regex": "^(create|update|patch)$"}, "code": {"$lte": 299}}
     return request | write | {"resource": {"$not": {"$regex": HOUSEKEEPING}}}
 

@@ -17,7 +17,7 @@ from devenv.events import Downloaded, Downloading, Emit, Event, Notice, Working
 from devenv.host.pins import satisfies
 from devenv.host.workspace import Workspace
 from devenv.kube.redaction import Redactor
-from devenv.providers.base import Capabilities
+from devenv.providers.base import CLUSTER, Capabilities
 from devenv.providers.registry import capabilities_of
 from devenv.scenario import evidence, session, temporary
 from devenv.scenario.judging import Judge
@@ -200,7 +200,7 @@ def _relay(emit: Emit, label: str, redactor: Redactor, event: Event) -> None:
     if isinstance(event, Downloading | Downloaded):
         emit(event)
     elif isinstance(event, Notice):
-        emit(Notice(label, event.message))
+        emit(Notice(label, _attributed(event)))
     elif isinstance(event, Working):
         activity = ": ".join(filter(None, [event.subject, event.activity]))
         emit(Working(label, activity, is_fleeting=True))
@@ -208,4 +208,11 @@ def _relay(emit: Emit, label: str, redactor: Redactor, event: Event) -> None:
 
 def _note_on(result: Result, event: Event) -> None:
     if isinstance(event, Notice):
-        result.notes.append(event.message)
+        result.notes.append(_attributed(event))
+
+
+def _attributed(notice: Notice) -> str:
+    """Under a scenario's name, "it" would say nothing."""
+    return (
+        notice.message if notice.subject in ("", CLUSTER) else f"{notice.subject}: {notice.message}"
+    )

@@ -98,8 +98,8 @@ class Fault(Model):
             raise ValueError(f"no API server answers a {verb} with {self.code}")
         if (self.as_of is None) == (self.do == "stale"):
             raise ValueError("stale needs asOf, and no other fault takes it")
-        if "code" in self.when and self.do not in AFTER_THE_SERVER:
-            raise ValueError(f"{self.do} does not wait for a reply, so `when` cannot have a code")
+        if (keys := {"code", "denied"} & {*self.when}) and self.do not in AFTER_THE_SERVER:
+            raise ValueError(f"{self.do} waits for no reply, so `when` cannot have {min(keys)}")
         if self.when.get("component", self.component) != self.component:
             raise ValueError("`when` names another component")
         if self.is_lasting and (counts := given & {"times", "nth"}):

@@ -16,7 +16,8 @@ FIELDS = {
     "Exit": (*COMMON, "code", "signal", "pod", "container"),
     "Request": tuple(key for key in requests.FIELDS if key not in ("apiVersion", "kind")),
 }
-TYPES = {"code": "number", "signal": "number", "time": "number", "dryRun": "boolean"}  # else text
+TYPES = dict.fromkeys(("code", "signal", "time"), "number")  # any that is not here is text
+TYPES |= dict.fromkeys(("dryRun", "denied"), "boolean")
 RANGES = {
     ("Exit", "code"): range(256),
     ("Exit", "signal"): range(1, 65),

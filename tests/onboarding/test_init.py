@@ -288,6 +288,17 @@ def test_a_sample_names_a_node_that_the_cluster_has(project, kind_file, node):
     assert applying["apply"] == [pot(size=1, nodeName=f"${{cluster}}-{node}")]
 
 
+def test_a_write_from_before_the_sample_is_no_sign_of_action(project):
+    files = {
+        "deploy/all.yaml": [crd(has_status=False), deployment(), *rights()],
+        "examples/a.yaml": pot(),
+        "internal/a.go": "r.Create(ctx, lid)",
+    }
+    settling, applying, expecting = Written(project, go("cmd/pots") | files).steps
+    assert "settle" in settling
+    assert (expecting["expect"]["kind"], expecting["since"]) == ("Request", applying["name"])
+
+
 def test_the_sample_that_the_docs_apply_wins(project):
     files = {
         "deploy/all.yaml": [crd(), deployment(), *rights()],

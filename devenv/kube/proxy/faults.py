@@ -47,7 +47,8 @@ class Armed:
             return request["verb"] in READS and matches(without(self.when, "verb", *wider), request)
         if request["verb"] not in VERBS_REFUSED_WITH.get(self.code, [request["verb"]]):
             return False
-        if self.do in AFTER_THE_SERVER and "code" not in self.when and request["code"] >= 400:
+        is_any_reply = self.when.keys().isdisjoint(("code", "denied"))
+        if self.do in AFTER_THE_SERVER and is_any_reply and request["code"] >= 400:
             return False  # the server has not acted
         return matches(self.when, request)
 

@@ -8,7 +8,7 @@ from devenv.kube.objects import Obj
 FIELDS = (
     *("apiVersion", "kind", "component", "time", "code", "verb"),
     *("group", "version", "resource", "subresource", "namespace", "name"),
-    *("path", "dryRun", "resourceVersion", "fault"),  # only where they apply
+    *("path", "dryRun", "resourceVersion", "denied", "fault"),  # only where they apply
 )
 READS = ("get", "list", "watch")
 WRITES = ("create", "update", "patch", "delete", "deletecollection")

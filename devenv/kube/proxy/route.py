@@ -130,6 +130,7 @@ class Route:
             request |= {"resourceVersion": version} if version else {}
         denial = denials.explain(request, wire.message(body)) if reply.status == 403 else None
         self._denials.note(request, denial)
+        request |= {"denied": True} if denial else {}
 
         unhealed = filter(self.faults.__contains__, awaiting)
         fault = faults.strike(unhealed, faults.AFTER_THE_SERVER, request)

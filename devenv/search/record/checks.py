@@ -83,7 +83,7 @@ def symptoms(sightings: Iterable[Sighting]) -> Iterator[tuple[float, Obj]]:
     for seconds, seen in sightings:
         if seen["kind"] == "Exit":
             yield seconds, without(seen, "time", "pod", "container")
-        elif seen["kind"] == "Request" and seen["code"] == 403 and seen["resource"]:
+        elif seen["kind"] == "Request" and seen.get("denied") and seen["resource"]:
             pattern = {key: seen[key] for key in DENIAL if seen[key]}
             if pattern not in denied:
                 denied.append(pattern)

@@ -104,6 +104,7 @@ def test_what_does_not_hold_each_time_is_dropped_and_a_changed_outcome_is_notice
 def test_what_the_operator_is_denied_is_told_and_checked_once(project):
     denied = "kubectl --as nobody delete secret a"
     script = f"echo ready; kubectl wait --for=create namespace/asked; {denied}; {denied}"
+    script += "; kubectl delete namespace default"  # forbidden too, but by admission
     script += "; kubectl create namespace done; exec sleep 600"
     process = {"command": ["sh", "-c", script], "ready": {"log": "ready"}}
     project.environment({"name": "operator", "process": process})
