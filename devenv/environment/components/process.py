@@ -35,9 +35,10 @@ async def run(install: Install) -> bool:
 
     if process.stands_in_for:
         await takeover.take_place(install, process.stands_in_for)
-    runner = Runner(workspace, install.client, recipe, environment.emit, install.note)
     has_siblings = not daemon.is_running() and _others(install).keys() - environment.installed
-    inputs = digest(built, await runner.prepare(SIBLING_SECONDS if has_siblings else 0))
+    patience = SIBLING_SECONDS if has_siblings else 0
+    runner = Runner(workspace, install.client, recipe, environment.emit, install.note, patience)
+    inputs = digest(built, await runner.prepare())
     is_changed = not (daemon.is_running() and inputs == daemon.inputs)
     calls = await (runner.start(inputs) if is_changed else runner.wait_ready(None))
     await takeover.check_reach(install, calls)

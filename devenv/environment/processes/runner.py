@@ -27,7 +27,6 @@ SILENCE_DESPITE_FLAG_SECONDS = 1
 SILENCE_DESPITE_RIGHTS_SECONDS = 0.3
 NO_NAMESPACE_FILE = "unable to find leader election namespace"  # says controller-runtime
 SHOWN_DENIALS = 10
-# Many an operator writes its certificate's Secret and then exits, to find it mounted the next time.
 RESTARTS = 3
 
 
@@ -48,6 +47,7 @@ class Runner:
     recipe: Recipe
     emit: Emit
     note: Callable[[str], None]
+    patience: float = 0  # for another process to make or fill a Secret or ConfigMap of this one's
     launcher: Launcher = field(init=False)  # once it is prepared
     stand_in: StandIn | None = field(init=False, default=None)
 
@@ -58,7 +58,7 @@ class Runner:
     def working(self, activity: str) -> None:
         self.emit(Working(self.recipe.name, activity))
 
-    async def prepare(self, patience: float = 0) -> str:
+    async def prepare(self) -> str:
         """Learn what the cluster gives the process. Returns `Launcher.inputs`."""
         workspace, name, process = self.workspace, self.recipe.name, self.recipe.process
         upstream, bwrap = workspace.kubeconfig, None
@@ -66,7 +66,7 @@ class Runner:
             record = Record.load(workspace, name)
             port = process.webhook_port or 0
             record.update(webhook_port=port, takes_pod_args=process.takes_pod_args)
-            self.stand_in = await StandIn.read(self.client, record, patience)
+            self.stand_in = await StandIn.read(self.client, record, self.patience)
             await self.stand_in.keep_agent()
             upstream, bwrap = self.stand_in.kubeconfig, await sandbox.find(self.emit)
         access = await proxying.route(workspace, name, upstream)
@@ -90,9 +90,9 @@ class Runner:
             if daemon.is_running():
                 raise
             self.launcher.check_ports()
-            if stand_in and daemon.exit_code() == 0 and restarts:
+            if restarts and await self._counts_on_restart():
                 if restarts == RESTARTS:
-                    self.note("it exited with code 0 as it started, and was restarted as a pod is")
+                    self.note(f"it {daemon.ending()} as it started, and was restarted as a pod is")
                 await self.prepare()
                 return await self.start(inputs, restarts - 1)
             is_homeless = not self.launcher.bwrap and NO_NAMESPACE_FILE in daemon.latest_output()
@@ -102,6 +102,12 @@ class Runner:
             return await self.start(inputs)
         daemon.remember(inputs)
         return calls
+
+    async def _counts_on_restart(self) -> bool:
+        """Operators exit once they have made their certificate, or until another has made it."""
+        if not self.stand_in:
+            return False
+        return self.daemon.exit_code() == 0 or await self.stand_in.has_new_files(self.patience)
 
     async def make_room(self) -> None:
         """Stop it, and free what would hold up the next run."""

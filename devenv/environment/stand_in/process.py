@@ -26,7 +26,7 @@ from devenv.host.stopping import stop
 from devenv.kube.client import Client
 from devenv.kube.errors import ApiError
 from devenv.kube.objects import Obj, name_of, namespace_of
-from devenv.kube.pods import SOURCES, Sources, required, variable_needs
+from devenv.kube.pods import SOURCES, Source, Sources, data_of, required, variable_needs
 from devenv.kube.resources import DEPLOYMENTS, NODES, SERVICES
 from devenv.kube.watch import Mirror, wait_until
 
@@ -71,7 +71,7 @@ class StandIn:
         record.update(pod=pod.obj)
         wanted = Volumes.of(record).sources() | required(variable_needs(pod.container))
 
-        async def fetch(key: tuple[str, str]) -> Obj | None:
+        async def fetch(key: Source) -> Obj | None:
             if patience and wanted[key]:
                 with anyio.move_on_after(patience):
                     await wait_until(
@@ -102,6 +102,24 @@ class StandIn:
         files = digest_files([self.volumes.certificates, *filter(Path.is_file, alone)])
         identity = self.account.uid, self.account.anchor_uid
         return digest(self.pod.container, self.volumes.mounted, variables, identity, files)
+
+    async def has_new_files(self, patience: float) -> bool:
+        """Whether a ConfigMap or Secret that it mounts has changed since, or does that soon."""
+        keys, namespace = self.volumes.sources(), self.record.namespace
+
+        def is_new(key: Source, live: Obj | None) -> bool:
+            read = self.sources.get(key)
+            return bool(live and data_of(live) != (data_of(read) if read else {}))
+
+        async def wait(key: Source) -> None:
+            mirror = Mirror(self.client, SOURCES[key[0]], namespace, name=key[1])
+            await wait_until(mirror, lambda found: any(is_new(key, o) for o in found.values()))
+            waiting.cancel()
+
+        with anyio.move_on_after(patience) as waiting:
+            await each(wait, keys, limit=len(keys))
+        present = await each(lambda key: self.client.get(SOURCES[key[0]], key[1], namespace), keys)
+        return any(map(is_new, keys, present))
 
     def shortfalls(self, given: dict[str, str]) -> list[str]:
         """What the pod would have, or would wait for, and the process lacks."""

@@ -100,6 +100,26 @@ def test_one_that_exits_to_mount_the_secret_it_made_is_restarted_but_not_for_eve
     assert project.run("logs", "renewing-process").stdout.count("usage") == 4
 
 
+def test_one_that_fails_for_want_of_what_a_sibling_makes_is_restarted_with_it(project):
+    operator = Operator("twin")
+    workload = operator.workload(
+        args=["/etc/own/key"],
+        volumes=[{"name": "own", "secret": {"secretName": "manager"}}],
+        volumeMounts=[{"name": "own", "mountPath": "/etc/own"}],
+    )
+    objects = installed(operator, operator.namespace(), operator.object("v1", "Secret"), *workload)
+    made = json.dumps({"stringData": {"key": "made by another"}})
+    script = "until [ -e tried ]; do sleep 0.05; done"
+    script += f"; kubectl patch secret manager -n twin -p '{made}'; exec sleep 600"
+    maker = {"command": ["sh", "-c", script], "ready": {"log": "patched"}}
+    project.environment(
+        objects,
+        {"name": "maker", "process": maker},
+        shell(operator, "test -s $1 || { touch tried; exit 1; }") | {"needs": ["twin-all"]},
+    )
+    assert "exited with code 1 as it started" in "".join(project.up()["twin-process"]["notes"])
+
+
 @pytest.fixture
 def no_bubblewrap(project, tmp_path, monkeypatch):
     """As on a host that forbids user namespaces."""
