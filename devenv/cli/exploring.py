@@ -81,11 +81,22 @@ def explore(
         )
     if junit:
         options.check_writable(junit)
-    is_interrupted = running.run_until_interrupted(
-        lambda emit: searching.explore(scenario, settings, report, _telling(emit, report, as_json))
-    )
-    settings.out.mkdir(parents=True, exist_ok=True)
-    page.write_text(report.to_html(), encoding="utf-8")
+
+    def save_page() -> None:
+        settings.out.mkdir(parents=True, exist_ok=True)
+        page.write_text(report.to_html(), encoding="utf-8")
+
+    try:
+        is_interrupted = running.run_until_interrupted(
+            lambda emit: searching.explore(
+                scenario, settings, report, _telling(emit, report, as_json)
+            )
+        )
+    except Exception:
+        if report.tried:
+            save_page()
+        raise
+    save_page()
     if junit:
         junit.write_text(report.to_junit(), encoding="utf-8")
     if as_json:

@@ -1,6 +1,7 @@
 """The entry point: the list of commands, and what becomes of an error."""
 
 import atexit
+import errno
 import gc
 import importlib
 import itertools
@@ -13,6 +14,7 @@ import click
 from devenv import __version__
 from devenv.cli import output
 from devenv.errors import Breakage, DevenvError
+from devenv.host import folders
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141  # as a shell reports it
@@ -89,10 +91,17 @@ def main() -> NoReturn:
     except (DevenvError, OSError) as error:
         if "-v" in _own_arguments() or "--verbose" in _own_arguments():
             sys.excepthook(type(error), error, error.__traceback__)
-        told = error if isinstance(error, DevenvError) else Breakage(str(error))
+        told = error if isinstance(error, DevenvError) else _of_host(error)
         output.error(told)
         _fail(str(told), told.exit_code)
     sys.exit(code or 0)
+
+
+def _of_host(error: OSError) -> Breakage:
+    """A write that finds the disk full does not say which file it was."""
+    if error.errno != errno.ENOSPC:
+        return Breakage(str(error))
+    return Breakage(str(error), f"Free some space here, and for {folders.home()}.")
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -277,7 +277,9 @@ def _leftovers(seen: History, noise: Noise, *, must_be_gone: bool) -> Iterator[S
     words = {word for ref in seen.resources for word in _words(seen.last[ref].latest)}
     groups, names = ({getattr(ref, key) for ref in seen.resources} for key in ("group", "name"))
     revisions = {write.get("resourceVersion") for write in seen.writes}
-    own = [c for c in seen.changes if str(c.revision) in revisions or not seen.is_observed]
+    made = min((seen.first[ref].revision for ref in seen.resources), default=0)
+    since = [c for c in seen.changes if c.revision > made]  # what came before is not their doing
+    own = [c for c in since if str(c.revision) in revisions or not seen.is_observed]
     applied = {Ref.of(each.sent) for each in seen.applied}
     left: Counter[Subject] = Counter()
     for ref in sorted(seen.written & seen.alive.keys()):

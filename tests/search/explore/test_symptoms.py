@@ -127,6 +127,14 @@ def test_only_what_speaks_of_a_deleted_resource_is_left_of_it():
     assert not found(run(MADE), role="gone")
 
 
+def test_what_was_there_before_the_resource_is_not_left_of_it():
+    space = thing("team", "Namespace")
+    labelled = "update", thing("team", "Namespace", {"labels": {"example.io/depth": "0"}})
+    life = ("user", widget()), ("user deletes", widget())
+    assert not found(run(("user", space), labelled, *life), role="ended")
+    assert found(run(("user", space), life[0], labelled, life[1]), role="ended")
+
+
 def test_what_belongs_to_an_object_that_used_the_resource_is_not_left_of_it():
     job = thing("work", "Job", spec={"queue": "db"})
     owned = {"ownerReferences": [{"uid": job["metadata"]["uid"]}]}
