@@ -15,7 +15,6 @@ COLOURS = {
     "-": "red",
     "~": "cyan",
     "!": "yellow",
-    ">": "blue",
     "*": "magenta",
     "x": "red",
     "failed": "red",
@@ -59,7 +58,11 @@ def _story(result: Result) -> Iterator[list[str]]:
     for line in [*textwrap.wrap(header.description, 92), *filter(None, [header.source])]:
         yield ["    ", output.styled(line, dim=True)]
     for said, role in text.story(result):
-        yield [output.styled(said, COLOURS.get(role), bold=role == "heading", dim=role == "output")]
+        yield [
+            output.styled(
+                said, COLOURS.get(role), bold=role == "heading", dim=role in ("output", ">")
+            )
+        ]
     yield ["    Verdict: ", output.state(result.verdict), text.conclusion(result)]
     after = [*result.reason.splitlines(), *(f"Note: {note}" for note in result.notes)]
     if result.artifacts:

@@ -95,6 +95,14 @@ def test_only_a_named_context_is_used(guest):
     assert "serviceaccount:default:guest" in guest.kubectl("auth", "whoami")
 
 
+def test_reset_is_refused_and_discards_nothing(guest):
+    declare(guest)
+    guest.up()
+    guest.kubectl("create", "configmap", "made-by-hand")
+    assert "not devenv's to reset" in guest.run("reset", code=2).stderr
+    assert guest.get("configmap", "made-by-hand")
+
+
 def test_a_failing_plugin_is_quoted(guest):
     (guest.folder / "kube/token").unlink()
     declare(guest)

@@ -170,3 +170,10 @@ def test_a_stopped_cluster_is_restarted_with_its_objects(cluster):
     cluster.up()
     assert containers(NAME) == before
     assert cluster.get("configmap", "kept")
+
+
+def test_reset_discards_what_was_made_by_hand_and_installs_again(cluster):
+    cluster.kubectl("create", "configmap", "made-by-hand")
+    assert cluster.json("reset")["replaced"]
+    assert cluster.get("configmap", "made-by-hand") is None
+    assert page() == (cluster.folder / "site/index.html").read_text()
