@@ -186,6 +186,9 @@ async def _judge(
                 result.verdict = await judge.verdict()
             finally:
                 result.timeline = evidence.timeline(playing.recorder)
+            for name in sorted(playing.scope.processes) if result.verdict == "failed" else ():
+                if line := environment.workspace.process(name).tail(1):  # which often says why
+                    result.notes.append(f"{name} last printed: {line}")
             if inspect:
                 await inspect(playing, result)
 

@@ -36,9 +36,12 @@ def kill(folder, name, how="kill"):
 def ran(shared_project):
     """One run of scenarios that end in every way."""
     project = shared_project
+    telling = "kubectl get configmap copy -o jsonpath='{.data.url}{\"\\n\"}'; exec sleep 600"
+    teller = {"command": ["sh", "-c", telling], "ready": {"log": "@db"}}
     leaks = [
         {"name": MARKUP, "apply": SECRET | {"stringData": {"password": PASSWORD, "port": "10250"}}},
         {"apply": config_map("copy", url=f"db://me:{PASSWORD}@db")},
+        {"install": {"name": "teller", "process": teller}},
         {"run": 'kubectl get secret login -ojson; kubectl create token default; cat "$KUBECONFIG"'},
         {"expect": SECRET | {"data": {"password": "b3RoZXI="}}, "within": 0.1},
     ]
@@ -90,13 +93,14 @@ def test_evidence_is_saved_for_the_unexpected_alone(ran, shared_project):
     assert "copy" in [
         obj["metadata"]["name"] for obj in json.loads((saved / "objects.json").read_text())
     ]
-    assert "(hidden)" in (saved / "output/3.stdout.log").read_text()
+    assert "(hidden)" in (saved / "output/4.stdout.log").read_text()
     assert isinstance(json.loads((saved / "events.json").read_text()), list)
     dead = shared_project.folder / ran["dead-process"]["artifacts"]
     assert "pid" in (dead / "logs/idler.log").read_text()
 
 
 def test_no_secret_token_or_key_is_printed_or_saved(ran, shared_project):
+    assert "teller last printed: db://me:(hidden)@db" in ran["leaky"]["notes"]
     assert "data.password differs" in ran["leaky"]["steps"][-1]["detail"]
     written = [f for f in shared_project.folder.rglob("*") if f.is_file() and f.suffix != ".yaml"]
     assert len(written) > 20
