@@ -9,7 +9,7 @@ from devenv.environment.stand_in.pod import selects
 from devenv.environment.stand_in.record import Record
 from devenv.environment.stand_in.webhooks import Service
 from devenv.kube.objects import Obj, Ref, dig, labels_of, name_of, namespace_of
-from devenv.kube.resources import API_SERVICES, CRDS, DEPLOYMENTS, SECRETS, SERVICES
+from devenv.kube.resources import CRDS, DEPLOYMENTS, SECRETS, SERVICES
 
 CERT_MANAGER_LABELS = "app.kubernetes.io/name=cert-manager,app.kubernetes.io/component=controller"
 UNSERVED_CURES = (
@@ -97,8 +97,6 @@ async def warn_of_unserved(install: Install, callers: list[Obj]) -> None:
 
     if dead := [obj for obj in callers if webhooks.without_calls(obj, is_unserved) is not obj]:
         problem = f"nothing will answer {_listed(dead)}, since pods are simulated"
-        if any(obj["kind"] == API_SERVICES.kind for obj in dead):
-            problem += ", and so no namespace's deletion will end"
         install.note(f"{problem}. {UNSERVED_CURES}")
 
 

@@ -113,7 +113,8 @@ class Servers:
         await self.start_api([f"--token-auth-file={tokens.name}"], health="/readyz")
         async with connect(self.workspace.kubeconfig) as client:
             login = ("Authorization", f"Bearer {token}")
-            await template.add_first_objects(Client(client.transport.with_headers(login)))
+            async with self.watching("etcd", "kube-apiserver"):
+                await template.add_first_objects(Client(client.transport.with_headers(login)))
         await stop(self.workspace.server("kube-apiserver").folder)
         await stop(self.workspace.server("etcd").folder, grace_seconds=10)
         tokens.unlink()

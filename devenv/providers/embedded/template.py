@@ -13,10 +13,11 @@ from pathlib import Path
 from devenv.host import folders
 from devenv.host.digests import digest
 from devenv.kube.client import Client
-from devenv.kube.resources import SERVICE_ACCOUNTS
+from devenv.kube.resources import SERVICE_ACCOUNTS, SERVICES
+from devenv.kube.watch import Mirror, wait_until
 from devenv.providers.embedded.kubelet.volumes import STORAGE_CLASS
 
-REVISION = 3  # of what a template holds
+REVISION = 4  # of what a template holds
 
 
 def locations(binaries: Sequence[Path]) -> list[Path]:
@@ -39,6 +40,8 @@ async def add_first_objects(client: Client) -> None:
         if binding["metadata"]["name"].startswith("system:controller:"):
             account = {"metadata": {"name": binding["subjects"][0]["name"]}}
             await client.read("POST", SERVICE_ACCOUNTS.path(namespace="kube-system"), body=account)
+    # The server adds it only once it is ready. Until then, a controller deletes its Endpoints.
+    await wait_until(Mirror(client, SERVICES, "default", name="kubernetes"), bool)
 
 
 def save(store: Path, template: Path) -> None:
