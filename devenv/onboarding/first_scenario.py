@@ -55,12 +55,14 @@ def script(
             f"The sample {kind} is accepted.",
             [*steps, {"expect": _pattern(sample.subject, sample.is_namespaced)}],
         )
-    steps.append({"name": "The operator acts on it", "expect": sign})
-    if sign["apiVersion"] == API_VERSION:  # what it writes as it starts would pass for that
-        steps[-1]["since"] = APPLY
-        steps.insert(0, {"name": "The operator has nothing left to do", "settle": "1s"})
     guess = f"the operator acts on this {kind} with nothing else set up: {origin}"
-    return Script(f"The operator acts on the sample {kind}.", steps, [guess])
+    if sign["apiVersion"] != API_VERSION:
+        steps.append({"name": "The operator acts on it", "expect": sign})
+        return Script(f"The operator acts on the sample {kind}.", steps, [guess])
+    quiet = {"name": "The operator has finished starting", "settle": "1s"}
+    writes = {"name": "The operator writes something", "expect": sign, "since": APPLY}
+    weak = "its next write is for the sample, and not on a timer; check what it should make instead"
+    return Script(f"A write follows the sample {kind}.", [quiet, *steps, writes], [guess, weak])
 
 
 def _sign_of_action(repository: Repository, sample: Sample, proposal: Proposal) -> Obj | None:

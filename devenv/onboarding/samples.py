@@ -45,7 +45,7 @@ class Sample:
     def status(self) -> Obj | None:
         """The pattern of a status that someone has written, if the kind has any."""
         schema = dig(self.version, "schema", "openAPIV3Schema", "properties", "status")
-        if dig(self.version, "subresources", "status") is None:
+        if dig(self.version, "subresources", "status") is None and not dig(schema, "properties"):
             return None
         default = dig(schema, "default")
         return {"$not": {"$exactly": default} if default else None}

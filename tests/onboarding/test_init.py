@@ -299,6 +299,19 @@ def test_a_write_from_before_the_sample_is_no_sign_of_action(project):
     assert (expecting["expect"]["kind"], expecting["since"]) == ("Request", applying["name"])
 
 
+def test_a_status_needs_no_subresource_to_be_the_sign_of_action(project):
+    definition = crd(has_status=False)
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["status"]["properties"] = {"phase": {"type": "string"}}
+    files = {
+        "deploy/all.yaml": [definition, deployment(), *rights()],
+        "examples/a.yaml": pot(),
+        "internal/a.go": 'pot.Status.Phase = "Ready"; r.Update(ctx, pot)',
+    }
+    _, expecting = Written(project, go("cmd/pots") | files).steps
+    assert expecting["expect"]["status"] == {"$not": None}
+
+
 def test_the_sample_that_the_docs_apply_wins(project):
     files = {
         "deploy/all.yaml": [crd(), deployment(), *rights()],
