@@ -81,15 +81,19 @@ def test_its_files_are_at_their_paths_and_stay_current(project, bubblewrap):
     assert project.run("exec", "--", "timeout", "60", "cat", "seen").stdout == "blue\n"
 
 
-def test_one_that_exits_to_mount_the_secret_it_made_is_restarted_but_not_for_ever(project):
-    operator = Operator("renewing")
+def with_empty_secret(operator, *rights):
     workload = operator.workload(
         args=["/etc/own/key"],
         volumes=[{"name": "own", "secret": {"secretName": "manager"}}],
         volumeMounts=[{"name": "own", "mountPath": "/etc/own"}],
     )
     secret = operator.object("v1", "Secret")
-    objects = installed(operator, operator.namespace(), secret, *workload, operator.all_rights())
+    return installed(operator, operator.namespace(), secret, *workload, *rights)
+
+
+def test_one_that_exits_to_mount_the_secret_it_made_is_restarted_but_not_for_ever(project):
+    operator = Operator("renewing")
+    objects = with_empty_secret(operator, operator.all_rights())
     made = json.dumps({"stringData": {"key": "made by itself"}})
     script = f"test -s $1 || exec kubectl patch secret manager -n renewing -p '{made}'"
     project.environment(objects, shell(operator, script))
@@ -102,12 +106,7 @@ def test_one_that_exits_to_mount_the_secret_it_made_is_restarted_but_not_for_eve
 
 def test_one_that_fails_for_want_of_what_a_sibling_makes_is_restarted_with_it(project):
     operator = Operator("twin")
-    workload = operator.workload(
-        args=["/etc/own/key"],
-        volumes=[{"name": "own", "secret": {"secretName": "manager"}}],
-        volumeMounts=[{"name": "own", "mountPath": "/etc/own"}],
-    )
-    objects = installed(operator, operator.namespace(), operator.object("v1", "Secret"), *workload)
+    objects = with_empty_secret(operator)
     made = json.dumps({"stringData": {"key": "made by another"}})
     script = "until [ -e tried ]; do sleep 0.05; done"
     script += f"; kubectl patch secret manager -n twin -p '{made}'; exec sleep 600"
